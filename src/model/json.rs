@@ -1,0 +1,108 @@
+//! Reading callers' JSON, and carrying parts of it untouched.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use utoipa::openapi::schema::{ObjectBuilder, Schema, SchemaType};
+
+use super::Invalid;
+
+/// Well below what the JSON parser and the template engine can take.
+pub const MAX_DEPTH: usize = 64;
+
+#[derive(Debug, thiserror::Error)]
+pub enum JsonError {
+    #[error("not JSON: {0}")]
+    Syntax(String),
+    #[error(transparent)]
+    Invalid(Invalid),
+}
+
+/// Parses `bytes`, and names the field if they are JSON of the wrong shape.
+pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, JsonError> {
+    let error = match serde_json::from_slice(bytes) {
+        Ok(value) => return Ok(value),
+        Err(error) => error,
+    };
+    if let Err(syntax) = serde_json::from_slice::<&RawValue>(bytes) {
+        return Err(JsonError::Syntax(syntax.to_string()));
+    }
+    // Tracking the path is slow, so only a failed parse pays for it.
+    let tracked = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_slice(bytes));
+    let path = tracked.err().map(|error| error.path().to_string()).filter(|path| path != ".");
+    let position = format!(" at line {} column {}", error.line(), error.column());
+    let cause: String = error.to_string().trim_end_matches(&position).chars().take(600).collect();
+    Err(JsonError::Invalid(Invalid::new(path.unwrap_or_default(), cause)))
+}
+
+/// Any JSON value, kept byte for byte.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct RawJson(pub Box<RawValue>);
+
+impl RawJson {
+    /// # Panics
+    /// If `value` has no JSON form, such as a map whose keys are not strings.
+    pub fn of(value: &impl Serialize) -> Self {
+        Self(serde_json::value::to_raw_value(value).expect("the value has a JSON form"))
+    }
+
+    pub fn get(&self) -> &str {
+        self.0.get()
+    }
+
+    pub fn check_depth(&self, field: &str) -> Result<(), Invalid> {
+        let (mut depth, mut in_string) = (0, false);
+        let mut bytes = self.get().bytes();
+        while let Some(byte) = bytes.next() {
+            match byte {
+                b'\\' => _ = bytes.next(),
+                b'"' => in_string = !in_string,
+                b'[' | b'{' if !in_string => depth += 1,
+                b']' | b'}' if !in_string => depth -= 1,
+                _ => {}
+            }
+            if depth > MAX_DEPTH {
+                return Err(Invalid::new(field, format_args!("nested more than {MAX_DEPTH} levels deep")));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl PartialEq for RawJson {
+    fn eq(&self, other: &Self) -> bool {
+        self.get() == other.get()
+    }
+}
+
+impl utoipa::PartialSchema for RawJson {
+    fn schema() -> utoipa::openapi::RefOr<Schema> {
+        ObjectBuilder::new()
+            .schema_type(SchemaType::AnyValue)
+            .description(Some("Any JSON, kept byte for byte."))
+            .into()
+    }
+}
+
+impl utoipa::ToSchema for RawJson {}
+
+/// # Panics
+/// If `value` has no JSON form, such as a map whose keys are not strings.
+pub fn to_bytes(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("the value has a JSON form")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn depth_counts_brackets_outside_strings_only() {
+        let raw = |text: String| parse::<RawJson>(text.as_bytes()).unwrap().check_depth("data");
+        let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
+        assert!(raw(nested(MAX_DEPTH)).is_ok());
+        assert!(raw(nested(MAX_DEPTH + 1)).is_err());
+        assert!(raw(format!(r#""\"{}""#, "[".repeat(500))).is_ok());
+    }
+}

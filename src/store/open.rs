@@ -1,0 +1,126 @@
+//! Opening a database and bringing its schema up to date.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
+use sqlx::mysql::{MySqlConnectOptions, MySqlPoolOptions};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
+use sqlx::{ConnectOptions, Connection, SqlSafeStr};
+
+use super::Store;
+use super::connection::{Pool, Pools};
+
+const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The server drops a connection that is silent for `wait_timeout`, and with it the locks of a frozen node.
+const MYSQL_SESSION: &str = "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    SET SESSION wait_timeout = 8, innodb_lock_wait_timeout = 6,
+        sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'";
+
+#[derive(Debug, Clone)]
+pub enum StoreLocation {
+    Sqlite(PathBuf),
+    /// A `mysql://` URL.
+    MySql(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(
+        "the database was written by a newer Belfry (schema {0}) and was left untouched; run that release"
+    )]
+    Newer(i64),
+    #[error("cannot open the database: {0}")]
+    Connect(#[from] sqlx::Error),
+    #[error("cannot bring the database's schema up to date: {0}")]
+    Migrate(MigrateError),
+}
+
+impl From<MigrateError> for OpenError {
+    fn from(error: MigrateError) -> Self {
+        match error {
+            MigrateError::VersionMissing(version) => Self::Newer(version),
+            other => Self::Migrate(other),
+        }
+    }
+}
+
+macro_rules! migrator {
+    ($dialect:literal) => {{
+        let schema = concat!(
+            include_str!(concat!("../../migrations/", $dialect, "/0001/control.sql")),
+            include_str!(concat!("../../migrations/", $dialect, "/0001/deliveries.sql")),
+            include_str!(concat!("../../migrations/", $dialect, "/0001/history.sql")),
+            include_str!(concat!("../../migrations/", $dialect, "/0001/jobs.sql")),
+        );
+        let first = Migration::new(1, "schema".into(), MigrationType::Simple, schema.into_sql_str(), false);
+        Migrator::with_migrations(vec![first])
+    }};
+}
+
+impl Store {
+    pub async fn open(location: &StoreLocation) -> Result<Self, OpenError> {
+        let pools = match location {
+            StoreLocation::Sqlite(path) => open_sqlite(path).await?,
+            StoreLocation::MySql(url) => open_mysql(url).await?,
+        };
+        Ok(Self(Arc::new(pools)))
+    }
+}
+
+async fn open_sqlite(path: &Path) -> Result<Pools, OpenError> {
+    let options = SqliteConnectOptions::new()
+        .filename(path)
+        .create_if_missing(true)
+        .journal_mode(SqliteJournalMode::Wal)
+        .synchronous(SqliteSynchronous::Full)
+        .foreign_keys(false)
+        .pragma("temp_store", "MEMORY")
+        .row_buffer_size(1024)
+        .disable_statement_logging();
+    let for_writes = options
+        .clone()
+        .statement_cache_capacity(200)
+        .pragma("cache_size", "-16384")
+        // Erased content must not survive in free pages.
+        .pragma("secure_delete", "ON")
+        // A backstop: `checkpoint` does this sooner, away from the commits.
+        .pragma("wal_autocheckpoint", "65536")
+        .pragma("journal_size_limit", "134217728");
+    let pool = || SqlitePoolOptions::new().acquire_timeout(ACQUIRE_TIMEOUT).test_before_acquire(false);
+    let writes =
+        pool().max_connections(1).idle_timeout(None).max_lifetime(None).connect_with(for_writes).await?;
+    migrator!("sqlite").run(&writes).await?;
+    let reads = pool().max_connections(6).idle_timeout(Duration::from_secs(60)).connect_lazy_with(options);
+    let writes = Pool::Sqlite(writes);
+    Ok(Pools { reads: Pool::Sqlite(reads), ledger: writes.clone(), lease: writes.clone(), writes })
+}
+
+async fn open_mysql(url: &str) -> Result<Pools, OpenError> {
+    let options = url.parse::<MySqlConnectOptions>()?.charset("utf8mb4").disable_statement_logging();
+    let timed_out = |_| sqlx::Error::Io(std::io::ErrorKind::TimedOut.into());
+    let mut connection =
+        tokio::time::timeout(ACQUIRE_TIMEOUT, options.connect()).await.map_err(timed_out)??;
+    migrator!("mysql").run(&mut connection).await?;
+    connection.close().await?;
+    let pool = |size, statements| {
+        let pool = MySqlPoolOptions::new()
+            .max_connections(size)
+            .acquire_timeout(ACQUIRE_TIMEOUT)
+            .test_before_acquire(false)
+            .before_acquire(|connection, state| {
+                let may_be_stale = state.idle_for > Duration::from_millis(250);
+                Box::pin(async move { Ok(!may_be_stale || connection.ping().await.is_ok()) })
+            })
+            .idle_timeout(Duration::from_secs(3))
+            .after_connect(|connection, _| {
+                Box::pin(async move { sqlx::raw_sql(MYSQL_SESSION).execute(connection).await.map(drop) })
+            });
+        Pool::MySql(pool.connect_lazy_with(options.clone().statement_cache_capacity(statements)))
+    };
+    let shared = pool(16, 60);
+    // Two for the ledger, which then never waits for the one that it has just given back.
+    Ok(Pools { reads: shared.clone(), writes: shared, ledger: pool(2, 200), lease: pool(2, 20) })
+}
