@@ -1,0 +1,179 @@
+//! A stored template, compiled: its variants, and the choice among them.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use super::{Escape, Outgoing, Rendered, Snippet, Variables};
+use crate::model::{Format, Invalid, Name, Options, Template, Variant, require};
+
+const MAX_VARIANTS: usize = 200;
+
+#[derive(Debug)]
+pub struct CompiledTemplate {
+    base: Parts,
+    variants: Vec<(Selector, Parts)>,
+}
+
+#[derive(Debug)]
+struct Parts {
+    title: Option<Snippet>,
+    body: Option<(Snippet, Format)>,
+    options: BTreeMap<String, JsonTemplate>,
+}
+
+#[derive(Debug, PartialEq)]
+struct Selector {
+    channel: Option<Name>,
+    provider: Option<String>,
+    locale: Option<String>,
+}
+
+/// JSON whose strings are templates.
+#[derive(Debug)]
+enum JsonTemplate {
+    Fixed(Value),
+    Text(Box<Snippet>),
+    List(Vec<JsonTemplate>),
+    Map(Vec<(String, JsonTemplate)>),
+}
+
+impl CompiledTemplate {
+    pub fn compile(template: &Template) -> Result<Self, Invalid> {
+        let Template { title, body, format, options, variants, .. } = template;
+        require(variants.len() <= MAX_VARIANTS, "variants", format_args!("at most {MAX_VARIANTS} variants"))?;
+        let base = Parts::compile("", title.as_deref(), body.as_deref(), *format, options)?;
+        let mut compiled = Self { base, variants: Vec::new() };
+        for (index, variant) in variants.iter().enumerate() {
+            let (field, selector) = (format!("variants[{index}]"), Selector::of(variant));
+            let selects = variant.locale.is_some() || variant.provider.is_some() || variant.channel.is_some();
+            require(selects, &field, "needs a locale, a provider or a channel")?;
+            let is_new = compiled.variants.iter().all(|(earlier, _)| *earlier != selector);
+            require(is_new, &field, "an earlier variant has the same locale, provider and channel")?;
+            // Values are escaped by format, so a variant that changes it needs its own copy of the body.
+            let own_body = variant.body.as_deref().or(variant.format.and(body.as_deref()));
+            let (title, format) = (variant.title.as_deref(), variant.format.or(*format));
+            let parts = Parts::compile(&format!("{field}."), title, own_body, format, &variant.options)?;
+            compiled.variants.push((selector, parts));
+        }
+        Ok(compiled)
+    }
+
+    pub(super) fn render(&self, outgoing: &Outgoing, provider: &str) -> Result<Rendered<'static>, Invalid> {
+        let content = outgoing.content;
+        let variables = Variables::new(outgoing, content.title.as_deref(), content.body.as_deref())?;
+        let variant = self.best_variant(outgoing, provider).unwrap_or(&self.base);
+        let title = variant.title.as_ref().or(self.base.title.as_ref());
+        let body = variant.body.as_ref().or(self.base.body.as_ref());
+        let mut rendered = Rendered {
+            title: title.map(|title| title.render(&variables)).transpose()?.map(Into::into),
+            body: body.map(|(body, _)| body.render(&variables)).transpose()?.map(Into::into),
+            format: body.map(|(_, format)| *format).unwrap_or_default(),
+            options: None,
+        };
+        let options = [&self.base, variant].map(|parts| parts.options.get(provider));
+        let layers = if std::ptr::eq(variant, &self.base) { &options[..1] } else { &options[..] };
+        for layer in layers.iter().flatten() {
+            rendered.overlay_options(layer.render(&variables)?);
+        }
+        Ok(rendered)
+    }
+
+    /// A channel counts for more than a provider, and that for more than the closest locale.
+    fn best_variant(&self, outgoing: &Outgoing, provider: &str) -> Option<&Parts> {
+        if self.variants.is_empty() {
+            return None;
+        }
+        let locale = outgoing.locale.or(outgoing.content.locale.as_deref()).map(canonical_locale);
+        let fitting = self.variants.iter().filter(|(selector, _)| {
+            selector.channel.as_ref().is_none_or(|channel| channel == outgoing.channel)
+                && selector.provider.as_ref().is_none_or(|kind| kind == provider)
+                && selector
+                    .locale
+                    .as_ref()
+                    .is_none_or(|own| locale.as_ref().is_some_and(|l| l.starts_with(own)))
+        });
+        let best = fitting.max_by_key(|(Selector { channel, provider, locale }, _)| {
+            (channel.is_some(), provider.is_some(), locale.as_ref().map(String::len))
+        });
+        best.map(|(_, parts)| parts)
+    }
+}
+
+/// `zh_CN` as `zh-cn-`, so that each locale it falls back to is a prefix of it.
+fn canonical_locale(locale: &str) -> String {
+    locale.to_ascii_lowercase().replace('_', "-") + "-"
+}
+
+impl Selector {
+    fn of(variant: &Variant) -> Self {
+        Self {
+            channel: variant.channel.clone(),
+            provider: variant.provider.clone(),
+            locale: variant.locale.as_deref().map(canonical_locale),
+        }
+    }
+}
+
+impl Parts {
+    fn compile(
+        prefix: &str,
+        title: Option<&str>,
+        body: Option<&str>,
+        format: Option<Format>,
+        options: &Options,
+    ) -> Result<Self, Invalid> {
+        let format = format.unwrap_or_default();
+        let escape = match format {
+            Format::Text => Escape::None,
+            Format::Markdown => Escape::Markdown,
+            Format::Html => Escape::Html,
+        };
+        let compile = |name, source: Option<&str>, escape| {
+            source.map(|source| Snippet::compile(format!("{prefix}{name}"), source, escape)).transpose()
+        };
+        let options = options.iter().map(|(provider, value)| {
+            let field = format!("{prefix}options.{provider}");
+            require(value.is_object(), &field, "expected an object")?;
+            Ok((provider.clone(), JsonTemplate::compile(field, value)?))
+        });
+        Ok(Self {
+            title: compile("title", title, Escape::None)?,
+            body: compile("body", body, escape)?.map(|body| (body, format)),
+            options: options.collect::<Result<_, Invalid>>()?,
+        })
+    }
+}
+
+impl JsonTemplate {
+    fn compile(field: String, value: &Value) -> Result<Self, Invalid> {
+        Ok(match value {
+            Value::String(source) if source.contains('{') => {
+                Self::Text(Box::new(Snippet::compile(field, source, Escape::None)?))
+            }
+            Value::Array(items) => {
+                let compile = |(index, item)| Self::compile(format!("{field}[{index}]"), item);
+                Self::List(items.iter().enumerate().map(compile).collect::<Result<_, _>>()?)
+            }
+            Value::Object(fields) => {
+                let compile = |(key, item): (&String, _)| {
+                    Self::compile(format!("{field}.{key}"), item).map(|item| (key.clone(), item))
+                };
+                Self::Map(fields.iter().map(compile).collect::<Result<_, _>>()?)
+            }
+            fixed => Self::Fixed(fixed.clone()),
+        })
+    }
+
+    fn render(&self, variables: &Variables) -> Result<Value, Invalid> {
+        match self {
+            Self::Fixed(value) => Ok(value.clone()),
+            Self::Text(snippet) => snippet.render(variables).map(Value::String),
+            Self::List(items) => items.iter().map(|item| item.render(variables)).collect(),
+            Self::Map(fields) => fields
+                .iter()
+                .map(|(key, item)| item.render(variables).map(|item| (key.clone(), item)))
+                .collect(),
+        }
+    }
+}
