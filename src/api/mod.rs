@@ -1,1 +1,47 @@
+//! The HTTP API. A handler's annotations give both its route and its part of the OpenAPI document, and it
+//! takes each service that it needs as a `web::Data` of its own.
 
+mod actions;
+mod audit_log;
+mod caller;
+mod error;
+mod extract;
+mod history;
+mod inbound;
+mod jobs;
+mod messages;
+mod overview;
+mod page;
+mod preview;
+mod pull;
+mod receipts;
+mod session;
+mod status;
+mod uploads;
+
+pub use utoipa_actix_web::service_config::ServiceConfig;
+
+pub use self::audit_log::audit;
+pub use self::caller::{AdminToken, Caller};
+pub use self::error::{ApiError, ApiResult, Problem};
+pub use self::extract::{Body, Chunks, Path, Query, RawBody};
+pub use self::page::{Page, PageQuery, page_size};
+pub use crate::catalog::Role;
+
+/// Routes are tried in this order, so the busiest come first.
+pub fn routes(config: &mut ServiceConfig) {
+    config
+        .configure(messages::routes)
+        .configure(pull::routes)
+        .configure(inbound::routes)
+        .configure(receipts::routes)
+        .configure(actions::routes)
+        .configure(history::routes)
+        .configure(overview::routes)
+        .configure(status::routes)
+        .configure(jobs::routes)
+        .configure(uploads::routes)
+        .configure(preview::routes)
+        .configure(session::routes)
+        .configure(audit_log::routes);
+}

@@ -1,0 +1,3 @@
+use super::ServiceConfig;
+
+pub fn routes(_config: &mut ServiceConfig) {}

@@ -1,0 +1,153 @@
+//! The kinds of things that the catalog holds, and how they are named and stored.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::{AppKey, ChangeError, Channel, Cipher, User};
+use crate::model::json::{self, JsonError};
+use crate::model::{App, Category, Invalid, Name, Route, Settings, Target, Template, Topic};
+use crate::providers::MASK;
+use crate::store::StoreError;
+use crate::store::control::DefinitionRow;
+
+macro_rules! kinds {
+    ($($variant:ident($type:ty) $singular:literal $plural:literal,)+) => {
+        /// Sorts so that what others lean on comes first.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub enum Kind { $($variant,)+ }
+
+        impl Kind {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub fn singular(self) -> &'static str {
+                match self { $(Self::$variant => $singular,)+ }
+            }
+
+            pub fn plural(self) -> &'static str {
+                match self { $(Self::$variant => $plural,)+ }
+            }
+        }
+
+        #[derive(Clone, Serialize)]
+        #[serde(untagged)]
+        pub enum Document { $($variant(Arc<$type>),)+ }
+
+        impl Document {
+            pub fn parse(kind: Kind, bytes: &[u8]) -> Result<Self, JsonError> {
+                match kind { $(Kind::$variant => json::parse(bytes).map(Self::$variant),)+ }
+            }
+        }
+    };
+}
+
+kinds! {
+    Settings(Settings) "settings" "settings",
+    Channel(Channel) "channel" "channels",
+    Route(Route) "route" "routes",
+    Template(Template) "template" "templates",
+    Category(Category) "category" "categories",
+    Topic(Topic) "topic" "topics",
+    App(App) "app" "apps",
+    Key(AppKey) "key" "keys",
+    User(User) "user" "users",
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Id {
+    pub kind: Kind,
+    pub name: Name,
+}
+
+impl Id {
+    pub fn new(kind: Kind, name: &Name) -> Self {
+        Self { kind, name: name.clone() }
+    }
+
+    pub fn settings() -> Self {
+        Self { kind: Kind::Settings, name: Name::default_app() }
+    }
+
+    pub fn missing(&self) -> ChangeError {
+        ChangeError::Missing(self.clone())
+    }
+}
+
+impl From<Target> for Id {
+    fn from(target: Target) -> Self {
+        match target {
+            Target::Channel(name) => Self { kind: Kind::Channel, name },
+            Target::Route(name) => Self { kind: Kind::Route, name },
+            Target::Topic(name) => Self { kind: Kind::Topic, name },
+        }
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.kind {
+            Kind::Settings => f.write_str("settings"),
+            kind => write!(f, "{}:{}", kind.singular(), self.name),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Entry {
+    /// Rises with each change of anything, so it serves as an ETag and as a template's revision.
+    pub version: i64,
+    pub document: Document,
+}
+
+impl Document {
+    /// The only form that may leave the server.
+    pub fn masked(&self) -> Self {
+        match self {
+            Self::Channel(channel) => Self::Channel(
+                Channel { provider: channel.provider.masked(), ..Channel::clone(channel) }.into(),
+            ),
+            Self::User(user) => Self::User(User { password: Some(MASK.into()), ..User::clone(user) }.into()),
+            other => other.clone(),
+        }
+    }
+
+    /// Turns a document as it was written into the one to store.
+    pub(super) fn restore(&mut self, stored: Option<&Self>, settings: &Settings) -> Result<(), Invalid> {
+        match (self, stored) {
+            (Self::Channel(new), Some(Self::Channel(old))) => Arc::make_mut(new).restore(Some(old), settings),
+            (Self::Channel(new), _) => Arc::make_mut(new).restore(None, settings),
+            (Self::User(new), Some(Self::User(old))) => Arc::make_mut(new).hash_password(Some(old)),
+            (Self::User(new), _) => Arc::make_mut(new).hash_password(None),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn to_value(&self) -> serde_json::Value {
+        serde_json::to_value(self).expect("a document has a JSON form")
+    }
+}
+
+pub(super) fn to_row(id: &Id, version: i64, document: Option<&Document>, cipher: &Cipher) -> DefinitionRow {
+    let body = document.map(json::to_bytes);
+    let body = if id.kind == Kind::Channel { body.map(|plain| cipher.seal(&plain)) } else { body };
+    DefinitionRow { kind: id.kind.singular().into(), name: id.name.clone(), version, body }
+}
+
+pub(super) fn from_row(row: DefinitionRow, cipher: &Cipher) -> Result<(Id, Option<Entry>), StoreError> {
+    let corrupt =
+        |cause: &dyn fmt::Display| StoreError::Corrupt(format!("{}:{}: {cause}", row.kind, row.name));
+    let kind =
+        Kind::ALL.iter().find(|kind| kind.singular() == row.kind).ok_or_else(|| corrupt(&"unknown kind"))?;
+    let document = row.body.as_deref().map(|body| {
+        let parse = |plain: &[u8]| Document::parse(*kind, plain).map_err(|error| corrupt(&error));
+        match kind {
+            Kind::Channel => parse(&cipher.open(body).map_err(|error| corrupt(&error))?),
+            _ => parse(body),
+        }
+    });
+    Ok((
+        Id::new(*kind, &row.name),
+        document.transpose()?.map(|document| Entry { version: row.version, document }),
+    ))
+}
