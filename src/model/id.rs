@@ -16,6 +16,11 @@ pub fn first_id_at(time: Time) -> i64 {
     (time.0 / 1000 - EPOCH_MILLIS).max(1).saturating_mul(IDS_PER_MILLI * SLOTS)
 }
 
+/// The millisecond that an id stands for.
+pub fn time_of_id(id: i64) -> Time {
+    Time((id / (IDS_PER_MILLI * SLOTS) + EPOCH_MILLIS) * 1000)
+}
+
 #[derive(Debug)]
 pub struct IdSource {
     next: i64,
