@@ -15,3 +15,18 @@ CREATE TABLE changes (
     noted_at BIGINT NOT NULL,
     delivery_ids BLOB NOT NULL
 );
+
+-- One row while the search index can be trusted to have followed `changes`.
+CREATE TABLE search_index (
+    id INT PRIMARY KEY,
+    state MEDIUMBLOB NOT NULL
+);
+
+-- The overview's figures. `resolution` is the length of the period; src/history/overview.rs numbers the metrics.
+CREATE TABLE rollups (
+    resolution BIGINT NOT NULL,
+    starts_at BIGINT NOT NULL,
+    metric INT NOT NULL,
+    amount BIGINT NOT NULL,
+    PRIMARY KEY (resolution, starts_at, metric)
+);

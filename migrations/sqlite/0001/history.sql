@@ -15,3 +15,18 @@ CREATE TABLE changes (
     noted_at INTEGER NOT NULL,
     delivery_ids BLOB NOT NULL
 ) STRICT;
+
+-- One row while the search index can be trusted to have followed `changes`.
+CREATE TABLE search_index (
+    id INTEGER PRIMARY KEY,
+    state BLOB NOT NULL
+) STRICT;
+
+-- The overview's figures. `resolution` is the length of the period; src/history/overview.rs numbers the metrics.
+CREATE TABLE rollups (
+    resolution INTEGER NOT NULL,
+    starts_at INTEGER NOT NULL,
+    metric INTEGER NOT NULL,
+    amount INTEGER NOT NULL,
+    PRIMARY KEY (resolution, starts_at, metric)
+) STRICT, WITHOUT ROWID;

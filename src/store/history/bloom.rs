@@ -58,6 +58,11 @@ impl Term {
         (self.0 >> (6 * BITS_PER_TERM)) as usize * WORD_BYTES
     }
 
+    /// False means that the filter which `word` came from certainly lacks the term.
+    pub fn may_be_in(self, word: &[u8]) -> bool {
+        word.first_chunk().is_none_or(|word| u64::from_le_bytes(*word) & self.mask() == self.mask())
+    }
+
     fn mask(self) -> u64 {
         (0..BITS_PER_TERM).fold(0, |mask, index| mask | 1 << ((self.0 >> (6 * index)) & 63))
     }
@@ -70,4 +75,23 @@ pub fn filter_of(terms: impl ExactSizeIterator<Item = Term>) -> Vec<u8> {
         words[term.offset() / WORD_BYTES % count] |= term.mask();
     }
     words.into_iter().flat_map(u64::to_le_bytes).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_filter_holds_all_its_terms_and_few_others() {
+        let term = |number: u32| Term::address(&format!("+86138{number:08}"));
+        let filter = filter_of((0..1960).map(term));
+        let passes = |number: &u32| term(*number).may_be_in(&filter[term(*number).offset() % filter.len()..]);
+        assert!((0..1960).all(|number| passes(&number)));
+        assert!((1960..101_960).filter(passes).count() < 600);
+    }
+
+    #[test]
+    fn the_stored_form_stays_the_same() {
+        assert_eq!(Term::tag("region", "eu"), Term(0x4d86_cce4_133e_2002));
+    }
 }

@@ -3,5 +3,17 @@
 mod blocks;
 mod bloom;
 mod changes;
+mod erase;
+mod query;
+mod records;
+mod retention;
+mod rollups;
+mod scan;
 
 pub use blocks::BlockWriter;
+pub use changes::Changes;
+pub use query::Query;
+pub use records::DeadGroup;
+pub use retention::{Expiring, MessageSpan};
+pub use rollups::Figure;
+pub use scan::Scan;
