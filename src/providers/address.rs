@@ -59,24 +59,45 @@ fn phone(text: &str, default_region: Option<&str>) -> Result<String, String> {
     let (is_international, digits) =
         compact.strip_prefix('+').map_or((false, &*compact), |rest| (true, rest));
     let malformed = || "expected a phone number, such as +8613800000000".to_owned();
-    if !(4..=17).contains(&digits.len()) || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+    if compact.starts_with("+0")
+        || !(4..=17).contains(&digits.len())
+        || !digits.bytes().all(|byte| byte.is_ascii_digit())
+    {
         return Err(malformed());
     }
     let region = default_region.filter(|_| !is_international).and_then(|code| code.parse::<Id>().ok());
     if !is_international && region.is_none() {
         return Err("a phone number needs its country code, such as +86, unless default_region is set".into());
     }
-    let number = phonenumber::parse(region, &compact).map_err(|_| malformed())?;
-    let national = number.national().to_string();
-    let regions = DATABASE.by_code(&number.code().value()).unwrap_or_default();
-    let mut kinds = regions
-        .iter()
-        .map(|region| region.descriptors())
-        .flat_map(|all| [all.mobile(), all.fixed_line(), all.toll_free(), all.voip()].into_iter().flatten());
-    if !kinds.any(|kind| kind.possible_length().contains(&(national.len() as u16))) {
-        return Err("the phone number has too few or too many digits for its country".into());
+    // Plain cases skip the parser: it is slow, and takes the 8 of +7 812 for Russia's trunk prefix.
+    let readings: Vec<(u16, &str)> = match region.and_then(|region| DATABASE.by_id(region.as_ref())) {
+        Some(home) => {
+            let national = home.national_prefix().and_then(|trunk| digits.strip_prefix(trunk));
+            Vec::from_iter(national.map(|national| (home.country_code(), national)))
+        }
+        None => {
+            (1..=3).filter_map(|length| Some((digits[..length].parse().ok()?, &digits[length..]))).collect()
+        }
+    };
+    let is_plain =
+        |(code, national): &(u16, &str)| !national.starts_with('0') && is_possible(*code, national);
+    if let Some((code, national)) = readings.into_iter().find(is_plain) {
+        return Ok(format!("+{code}{national}"));
     }
-    Ok(format!("+{}{national}", number.code().value()))
+    let number = phonenumber::parse(region, &compact).map_err(|_| malformed())?;
+    let (code, national) = (number.code().value(), number.national().to_string());
+    match is_possible(code, &national) {
+        true => Ok(format!("+{code}{national}")),
+        false => Err("the phone number has too few or too many digits for its country".into()),
+    }
+}
+
+fn is_possible(country_code: u16, national: &str) -> bool {
+    let regions = DATABASE.by_code(&country_code).unwrap_or_default();
+    let kinds = regions.iter().map(|region| region.descriptors());
+    let mut kinds =
+        kinds.flat_map(|all| [all.mobile(), all.fixed_line(), all.toll_free(), all.voip()]).flatten();
+    kinds.any(|kind| kind.possible_length().contains(&(national.len() as u16)))
 }
 
 #[cfg(test)]
@@ -93,6 +114,10 @@ mod tests {
             ("phone", "+44 (0)7400 123456", None, "+447400123456"),
             ("phone", "+39 02 1234 5678", None, "+390212345678"),
             ("phone", "+7 800 123 45 67", None, "+78001234567"),
+            ("phone", "8 812 123 45 67", Some("RU"), "+78121234567"),
+            ("phone", "+49 0171 2345678", None, "+491712345678"),
+            ("phone", "13800000000", Some("CN"), "+8613800000000"),
+            ("phone", "1 500 555 0006", Some("US"), "+15005550006"),
             ("email", " Li@Example.COM ", None, "Li@example.com"),
             ("email", "Li <li@bücher.example>", None, "li@xn--bcher-kva.example"),
             ("apns", "AB12", None, "ab12"),

@@ -92,8 +92,26 @@ macro_rules! provider_types {
 
 provider_types! {
     "webhook" Webhook(webhook::WebhookConfig),
+    "smtp" Smtp(smtp::SmtpConfig),
     "log" Log(log::LogConfig),
     "pull" Pull(PullConfig),
+    "wecom" Wecom(chat::wecom::Wecom),
+    "wecom_app" WecomApp(chat::wecom_app::WecomApp),
+    "dingtalk" Dingtalk(chat::dingtalk::Dingtalk),
+    "feishu" Feishu(chat::feishu::Feishu),
+    "wechat" Wechat(chat::wechat::Wechat),
+    "slack" Slack(chat::slack::Slack),
+    "slack_bot" SlackBot(chat::slack_bot::SlackBot),
+    "discord" Discord(chat::discord::Discord),
+    "telegram" Telegram(chat::telegram::Telegram),
+    "teams" Teams(chat::teams::Teams),
+    "aliyun_sms" AliyunSms(sms::aliyun::AliyunSms),
+    "tencent_sms" TencentSms(sms::tencent::TencentSms),
+    "twilio" Twilio(sms::twilio::Twilio),
+    "fcm" Fcm(push::fcm::Fcm),
+    "apns" Apns(push::apns::Apns),
+    "ntfy" Ntfy(push::ntfy::Ntfy),
+    "pagerduty" Pagerduty(push::pagerduty::Pagerduty),
 }
 
 impl ProviderConfig {

@@ -1,14 +1,21 @@
 //! The ways out. A provider builds a request and reads the reply; retry, health and limits live above it.
 
 mod address;
+mod chat;
 mod config;
 mod envelope;
 mod guard;
+mod jwt;
 mod log;
 mod outbound;
 mod pull;
+mod push;
 mod reply;
 mod secrets;
+mod sms;
+mod smtp;
+mod token;
+mod vendor;
 mod webhook;
 
 use async_trait::async_trait;
@@ -23,7 +30,7 @@ pub use self::outbound::{Outbound, OutboundConfig};
 pub use self::pull::PullConfig;
 pub use self::reply::Reply;
 pub use self::secrets::MASK;
-use crate::model::Invalid;
+use crate::model::{Invalid, require};
 pub use crate::render::Outgoing;
 use crate::render::Rendered;
 
@@ -122,6 +129,15 @@ struct NoOptions {}
 fn take_options<T: DeserializeOwned + Default>(rendered: &mut Rendered, kind: &str) -> Result<T, Invalid> {
     let Some(options) = rendered.options.take() else { return Ok(T::default()) };
     config::from_value(options).map_err(|invalid| invalid.under(format_args!("options.{kind}")))
+}
+
+/// For providers that show text to a person, and so have no use for a message of `data` alone.
+fn require_text(rendered: &Rendered) -> Result<(), Invalid> {
+    require(
+        !rendered.is_blank(),
+        "body",
+        "this channel needs a title or a body, or a template that gives one",
+    )
 }
 
 /// The content for a provider that takes no options.

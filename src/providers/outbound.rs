@@ -7,9 +7,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, ensure};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use http::Method;
 use http::header::{HeaderMap, RETRY_AFTER};
 use ipnet::IpNet;
+use percent_encoding::percent_decode_str;
 use reqwest::{Certificate, Client, NoProxy, Proxy, Request, Response};
 use rustls_pki_types::CertificateDer;
 use rustls_pki_types::pem::PemObject;
@@ -73,6 +76,21 @@ impl Outbound {
         });
         let (guard, proxy) = (Guard::new(&config.deny), proxy.transpose()?);
         Ok(Self(Arc::new(Shared { guard, proxy, authorities, client: OnceLock::new() })))
+    }
+
+    /// The same settings, on connections that no other channel uses.
+    pub(super) fn with_own_connections(&self) -> Self {
+        let Shared { guard, proxy, authorities, .. } = &*self.0;
+        let (guard, proxy, authorities) = (guard.clone(), proxy.clone(), authorities.clone());
+        Self(Arc::new(Shared { guard, proxy, authorities, client: OnceLock::new() }))
+    }
+
+    pub(super) fn guard(&self) -> &Guard {
+        &self.0.guard
+    }
+
+    pub(super) fn private_authorities(&self) -> &[CertificateDer<'static>] {
+        &self.0.authorities
     }
 
     /// Every URL that is sent to comes from here: an IP literal never meets the resolver's guard.
@@ -157,6 +175,18 @@ async fn read_capped(response: &mut Response, body: &mut Vec<u8>) {
     {
         body.extend_from_slice(&chunk[..chunk.len().min(MAX_REPLY_BYTES - body.len())]);
     }
+}
+
+pub(super) fn basic_credentials(user: &str, password: &str) -> String {
+    BASE64_STANDARD.encode(format!("{user}:{password}"))
+}
+
+/// A URL's user and password, decoded.
+pub(super) fn url_credentials(url: &Url) -> Option<(String, String)> {
+    let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    url.authority()
+        .contains('@')
+        .then(|| (decoded(url.username()), decoded(url.password().unwrap_or_default())))
 }
 
 pub(super) fn request(method: Method, url: Url, headers: HeaderMap, body: Option<Vec<u8>>) -> Request {

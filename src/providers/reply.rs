@@ -39,6 +39,10 @@ impl Reply {
         reply.quoting(invalid.to_string())
     }
 
+    pub(super) fn misconfigured(invalid: Invalid) -> Self {
+        Self::new(Outcome::ChannelFault, invalid.to_string())
+    }
+
     pub(super) fn quoting(self, text: impl Into<String>) -> Self {
         Self { excerpt: Some(text.into()).filter(|text| !text.is_empty()), ..self }
     }

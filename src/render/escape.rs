@@ -37,14 +37,14 @@ impl Escape {
         }
         let text = text_of(value);
         match self {
-            _ if value.is_safe() => out.write_str(&text)?,
-            Self::None => out.write_str(&text)?,
-            Self::Html => out.write_str(&escape_html(&text))?,
-            Self::Json => write!(out, "{VALUE_EDGE}{}{VALUE_EDGE}", json_of(value))?,
             // URL parsers step up a path at these, even when they are percent-encoded.
             Self::Url if matches!(&*text, "." | "..") => {
                 return Err(Error::new(ErrorKind::InvalidOperation, "a value in a URL cannot be . or .."));
             }
+            _ if value.is_safe() => out.write_str(&text)?,
+            Self::None => out.write_str(&text)?,
+            Self::Html => out.write_str(&escape_html(&text))?,
+            Self::Json => write!(out, "{VALUE_EDGE}{}{VALUE_EDGE}", json_of(value))?,
             Self::Form | Self::Url => write!(out, "{}", percent_encode(&text))?,
             Self::Markdown => out.write_str(&text.chars().map(shield).collect::<String>())?,
         }

@@ -4,10 +4,9 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::CompiledTemplate;
-use super::escape::unshield;
+use super::{CompiledTemplate, Document, dialect, html, markdown};
 use crate::model::json::RawJson;
-use crate::model::{Content, DeliveryId, Format, Invalid, Name, Priority, Tags, Time};
+use crate::model::{Content, DeliveryId, Format, Invalid, Name, Priority, Tags, Time, first_id_at};
 
 #[derive(Clone, Copy)]
 pub struct Outgoing<'a> {
@@ -36,14 +35,39 @@ pub struct Outgoing<'a> {
 /// A delivery's content for one provider type, before that provider's markup and limits.
 pub struct Rendered<'a> {
     pub(super) title: Option<Cow<'a, str>>,
-    /// In Markdown from a template, values are still shielded.
     pub(super) body: Option<Cow<'a, str>>,
+    /// Whether the body is Markdown whose values are still shielded.
+    pub(super) is_shielded: bool,
     pub format: Format,
     /// Those of this provider type.
     pub options: Option<Value>,
 }
 
 impl<'a> Outgoing<'a> {
+    /// A delivery of `content` made now, with none of the optional parts.
+    pub fn new(channel: &'a Name, content: &'a Content) -> Self {
+        static NO_TAGS: Tags = Tags::new();
+        let now = Time::now();
+        Self {
+            id: DeliveryId(first_id_at(now)),
+            created_at: now,
+            channel,
+            to: None,
+            event_type: None,
+            tags: &NO_TAGS,
+            content,
+            recipient_data: None,
+            template: None,
+            locale: None,
+            priority: Priority::default(),
+            expires_at: None,
+            sensitive: false,
+            unsubscribe_url: None,
+            receipt_url: None,
+            traceparent: None,
+        }
+    }
+
     pub fn render(&self, provider: &str) -> Result<Rendered<'a>, Invalid> {
         let mut rendered = match self.template {
             Some(template) => template.render(self, provider)?,
@@ -51,6 +75,7 @@ impl<'a> Outgoing<'a> {
                 title: self.content.title.as_deref().map(Cow::Borrowed),
                 body: self.content.body.as_deref().map(Cow::Borrowed),
                 format: self.content.format.unwrap_or_default(),
+                is_shielded: false,
                 options: None,
             },
         };
@@ -73,12 +98,43 @@ impl Rendered<'_> {
         self.title.as_deref()
     }
 
+    /// The title, unless it is blank.
+    pub fn heading(&self) -> Option<&str> {
+        self.title().map(str::trim).filter(|title| !title.is_empty())
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.heading().is_none() && self.body.as_ref().is_none_or(|body| body.trim().is_empty())
+    }
+
     /// The body in its own format, for a receiver that reads the format itself.
     pub fn source(&self) -> Option<Cow<'_, str>> {
-        let body = self.body.as_ref()?;
-        Some(match (body, self.format) {
-            (Cow::Owned(templated), Format::Markdown) => templated.chars().map(unshield).collect(),
-            _ => Cow::Borrowed(body),
-        })
+        let body = self.body.as_deref()?;
+        Some(if self.is_shielded { dialect::COMMONMARK.write(&self.document()).into() } else { body.into() })
+    }
+
+    /// The body, without the title.
+    pub fn document(&self) -> Document {
+        let body = self.body.as_deref().unwrap_or_default();
+        match self.format {
+            Format::Text => Document::plain(body),
+            Format::Markdown => markdown::to_document(body),
+            Format::Html => html::to_document(body),
+        }
+    }
+
+    /// The title and the body, for a provider that has one place for both.
+    pub fn titled_document(&self) -> Document {
+        self.document().titled(self.heading())
+    }
+
+    /// The body as HTML, unless it is plain text.
+    pub fn html(&self) -> Option<String> {
+        let body = self.body.as_deref()?;
+        match self.format {
+            Format::Text => None,
+            Format::Markdown => Some(markdown::to_html(body)),
+            Format::Html => Some(body.into()),
+        }
     }
 }

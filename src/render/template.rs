@@ -69,6 +69,7 @@ impl CompiledTemplate {
             title: title.map(|title| title.render(&variables)).transpose()?.map(Into::into),
             body: body.map(|(body, _)| body.render(&variables)).transpose()?.map(Into::into),
             format: body.map(|(_, format)| *format).unwrap_or_default(),
+            is_shielded: matches!(body, Some((_, Format::Markdown))),
             options: None,
         };
         let options = [&self.base, variant].map(|parts| parts.options.get(provider));

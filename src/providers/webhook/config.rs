@@ -3,10 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use url::Url;
 use utoipa::ToSchema;
@@ -15,6 +12,7 @@ use super::signature::{Signer, parse_key};
 use super::{Body, Expect, Webhook};
 use crate::model::{Invalid, require};
 use crate::providers::config::Settings;
+use crate::providers::outbound::{basic_credentials, url_credentials};
 use crate::providers::secrets::{MASK, Scrubber, Secrecy, SecretField};
 use crate::providers::{Outbound, Provider, ProviderDefaults};
 use crate::render::{Escape, Snippet};
@@ -125,9 +123,8 @@ impl Settings for WebhookConfig {
         self.expect.validate()?;
         let (url, url_template) = self.parse_url(outbound)?;
         let mut headers = self.parse_headers()?;
-        if !url.username().is_empty() || url.password().is_some() {
-            let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-            let credentials = BASE64_STANDARD.encode(percent_decode_str(&pair).collect::<Vec<u8>>());
+        if let Some((user, password)) = url_credentials(&url) {
+            let credentials = basic_credentials(&user, &password);
             scrubber.add(&credentials);
             headers.entry(AUTHORIZATION).or_insert(header_value("url", &format!("Basic {credentials}"))?);
         }

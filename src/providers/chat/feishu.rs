@@ -1,0 +1,106 @@
+//! Feishu and Lark custom bots.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use ring::hmac;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use utoipa::ToSchema;
+
+use super::{MentionOptions, missing_keyword, with_keyword};
+use crate::model::{Format, Time};
+use crate::providers::vendor::*;
+
+/// 20 KB, less room for the signature.
+const MAX_PAYLOAD_BYTES: usize = 19_900;
+
+/// A Feishu (飞书) or Lark custom bot.
+#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Feishu {
+    /// The bot's webhook URL, as Feishu shows it.
+    #[schema(format = Password)]
+    url: String,
+    /// The secret of the signature check (签名校验).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(format = Password)]
+    secret: Option<String>,
+    /// For a bot in keyword mode: added to each message that lacks it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    keyword: Option<String>,
+}
+
+impl Vendor for Feishu {
+    const KIND: &str = "feishu";
+    type Options = MentionOptions;
+    type State = ();
+
+    fn defaults(&self) -> ProviderDefaults {
+        ProviderDefaults::new(4, &[(5, Span::secs(1)), (100, Span::minutes(1))])
+    }
+
+    fn url(&self) -> (&'static str, &str) {
+        ("url", &self.url)
+    }
+
+    fn secrets(&mut self) -> Vec<SecretField<'_>> {
+        let url = SecretField::new("url", &mut self.url, Secrecy::UrlPath);
+        [url].into_iter().chain(SecretField::optional("secret", &mut self.secret)).collect()
+    }
+
+    fn compose(&self, _: &Outgoing, content: &Rendered, options: Self::Options) -> Result<Draft, Invalid> {
+        require_text(content)?;
+        let keyword = self.keyword.as_deref();
+        if content.format == Format::Text {
+            let tag = |id: &str| format!(r#"<at user_id="{id}"></at>"#);
+            let tags = options.mention.line(&tag("all"), tag);
+            return Draft::within_bytes(MAX_PAYLOAD_BYTES, &content.titled_document(), |document| {
+                let text = with_keyword(dialect::TAGGED_TEXT.write(document), keyword) + &tags;
+                (json!({"msg_type": "text", "content": {"text": text}}), text)
+            });
+        }
+        let tag = |id: &str| format!("<at id={id}></at>");
+        let tags = options.mention.line(&tag("all"), tag);
+        let title = content.heading().map(Document::plain);
+        let title = title.map(|title| title.write_within(&dialect::TAGGED_TEXT, Limit::Chars(200)));
+        let header =
+            title.as_ref().map(|title| json!({"title": {"tag": "plain_text", "content": title.value}}));
+        let draft = Draft::within_bytes(MAX_PAYLOAD_BYTES, &content.document(), |document| {
+            let text = with_keyword(dialect::FEISHU.write(document), keyword) + &tags;
+            let body = json!({"elements": [{"tag": "markdown", "content": text}]});
+            let card = json!({"schema": "2.0", "header": header, "body": body});
+            (without_nulls(json!({"msg_type": "interactive", "card": card})), text)
+        });
+        Ok(draft?.titled(title))
+    }
+
+    async fn deliver(&self, call: Call<'_, Self>, mut payload: Value) -> Result<Reply, Reply> {
+        if let Some(secret) = &self.secret {
+            let seconds = Time::now().timestamp().as_second().to_string();
+            payload["sign"] = sign(secret, &seconds).into();
+            payload["timestamp"] = seconds.into();
+        }
+        let answer = call.endpoint.post_json(call.endpoint.url.clone(), &[], &payload).await?;
+        Ok(answer.by_code("code", |code| {
+            Some(match code {
+                11232 => throttle(10),
+                9499 if answer.mentions("too many request") => throttle(10),
+                19001 | 19021 | 19022 => Outcome::ChannelFault,
+                19024 => missing_keyword(self.keyword.as_deref()),
+                9499 | 11246 => BAD_MESSAGE,
+                _ => return None,
+            })
+        }))
+    }
+}
+
+/// Feishu puts everything into the key, and signs nothing.
+fn sign(secret: &str, seconds: &str) -> String {
+    let key = hmac::Key::new(hmac::HMAC_SHA256, format!("{seconds}\n{secret}").as_bytes());
+    BASE64_STANDARD.encode(hmac::sign(&key, b""))
+}
+
+#[test]
+fn the_signature_matches_the_documented_algorithm() {
+    assert_eq!(sign("FAKE_SECRET", "1700000000"), "dUC0MdGXgcwELUKEgjuGaMKbT2+WQEKfByqtedcTvH0=");
+}

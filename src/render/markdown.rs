@@ -1,0 +1,125 @@
+//! Reads Markdown: CommonMark with tables and strikethrough, every line break kept, raw HTML as text.
+
+use pulldown_cmark::{CodeBlockKind, CowStr, Event, LinkType, Options, Parser, Tag, TagEnd};
+
+use super::builder::{Builder, safe_link};
+use super::document::{BlockKind, Document};
+use super::escape::{percent_encode, unshield};
+
+/// With a template's values back in place, now that they can only be text.
+fn events(source: &str) -> impl Iterator<Item = Event<'_>> {
+    let restored = |text: CowStr| CowStr::from(text.chars().map(unshield).collect::<String>());
+    let parser = Parser::new_ext(source, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH);
+    parser.map(move |mut event| {
+        if let Event::Start(Tag::Link { link_type, dest_url, title, .. })
+        | Event::Start(Tag::Image { link_type, dest_url, title, .. }) = &mut event
+        {
+            let scheme = if *link_type == LinkType::Email { "mailto:" } else { "" };
+            let target = safe_link(&format!("{scheme}{}", link_target(dest_url))).unwrap_or_default();
+            (*link_type, *dest_url, *title) = (LinkType::Inline, target.into(), restored(title.clone()));
+        }
+        match event {
+            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => Event::Text(restored(text)),
+            Event::Code(text) => Event::Code(restored(text)),
+            Event::SoftBreak => Event::HardBreak,
+            Event::Start(Tag::HtmlBlock) => Event::Start(Tag::Paragraph),
+            Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::Paragraph),
+            Event::Start(Tag::CodeBlock(_)) => Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)),
+            other => other,
+        }
+    })
+}
+
+/// A value is the start of the URL, or, behind punctuation of the template's own, one part of it.
+fn link_target(shielded: &str) -> String {
+    let (start, rest) = shielded.split_at(shielded.find([':', '/', '?', '#']).unwrap_or(shielded.len()));
+    let mut target: String = start.chars().map(unshield).collect();
+    for c in rest.chars() {
+        match unshield(c) {
+            same if same == c => target.push(c),
+            of_value => target.extend(percent_encode(of_value.encode_utf8(&mut [0; 4]))),
+        }
+    }
+    target
+}
+
+pub fn to_document(source: &str) -> Document {
+    let mut builder = Builder::default();
+    for event in events(source) {
+        match event {
+            Event::Start(tag) => start(&mut builder, tag),
+            Event::End(tag) => end(&mut builder, tag),
+            Event::Text(text) => builder.text(&text),
+            Event::HardBreak => builder.text("\n"),
+            Event::Code(text) => {
+                builder.open.code += 1;
+                builder.text(&text);
+                builder.open.code -= 1;
+            }
+            Event::Rule => {
+                builder.start(BlockKind::Paragraph);
+                builder.text("———");
+                builder.end_block();
+            }
+            _ => {}
+        }
+    }
+    builder.finish()
+}
+
+fn start(builder: &mut Builder, tag: Tag) {
+    match tag {
+        Tag::Paragraph | Tag::Table(_) => builder.start(BlockKind::Paragraph),
+        Tag::Heading { level, .. } => builder.start(BlockKind::Heading(level as u8)),
+        Tag::CodeBlock(_) => builder.start(BlockKind::Code),
+        Tag::BlockQuote(_) => {
+            builder.end_block();
+            builder.open.quote += 1;
+        }
+        Tag::List(first) => builder.start_list(first.map(|number| number as u32)),
+        Tag::Item => builder.start_item(),
+        Tag::TableRow => builder.start_row(),
+        Tag::TableCell => builder.start_cell(),
+        Tag::Strong => builder.open.bold += 1,
+        Tag::Emphasis => builder.open.italic += 1,
+        Tag::Strikethrough => builder.open.strike += 1,
+        Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => builder.start_link(&dest_url),
+        _ => {}
+    }
+}
+
+fn end(builder: &mut Builder, tag: TagEnd) {
+    match tag {
+        TagEnd::Paragraph | TagEnd::Table | TagEnd::Heading(_) | TagEnd::CodeBlock | TagEnd::Item => {
+            builder.end_block();
+        }
+        TagEnd::BlockQuote(_) => builder.open.quote -= 1,
+        TagEnd::List(_) => builder.end_list(),
+        TagEnd::Strong => builder.open.bold -= 1,
+        TagEnd::Emphasis => builder.open.italic -= 1,
+        TagEnd::Strikethrough => builder.open.strike -= 1,
+        TagEnd::Link | TagEnd::Image => builder.end_link(),
+        _ => {}
+    }
+}
+
+/// Keeps the tables and images that a [`Document`] has no place for.
+pub fn to_html(source: &str) -> String {
+    let (mut all, mut in_code) = (Vec::new(), false);
+    for event in events(source) {
+        in_code =
+            matches!(event, Event::Start(Tag::CodeBlock(_))) || in_code && matches!(event, Event::Text(_));
+        match event {
+            Event::Text(text) if !in_code && text.contains('\n') => {
+                all.extend(
+                    text.split('\n').flat_map(|line| [Event::Text(line.to_owned().into()), Event::HardBreak]),
+                );
+                all.pop();
+            }
+            other => all.push(other),
+        }
+    }
+    let mut html = String::with_capacity(source.len() * 2);
+    pulldown_cmark::html::push_html(&mut html, all.into_iter());
+    html
+}
