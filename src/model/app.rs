@@ -22,6 +22,8 @@ pub struct App {
     pub status_channel: Option<Name>,
     /// Whether its keys may read, write and send to contacts.
     pub contacts: bool,
+    /// Whether its keys may read `/metrics`, so that Prometheus needs no admin token.
+    pub metrics: bool,
 }
 
 impl Default for App {
@@ -32,6 +34,7 @@ impl Default for App {
             rate_limits: Vec::new(),
             status_channel: None,
             contacts: false,
+            metrics: false,
         }
     }
 }

@@ -155,9 +155,30 @@ impl Delivery {
         self.owner = None;
     }
 
+    pub fn end_cancelled(&mut self, now: Time) {
+        self.end(Status::Cancelled, Some("it was cancelled".into()), now);
+    }
+
+    /// Makes a finished delivery pending again, with a fresh retry budget.
+    pub fn reopen(&mut self, now: Time, max_age: Duration) {
+        (self.status, self.reason, self.finished_at) = (Status::Pending, None, None);
+        (self.waiting_for, self.tries, self.cancel_requested) = (WaitingFor::Turn, 0, false);
+        self.schedule(now, max_age);
+    }
+
+    /// Whether a pull consumer holds it.
+    pub fn is_received(&self, now: Time) -> bool {
+        self.waiting_for == WaitingFor::Ack && self.due > now
+    }
+
     /// Ends a delivery whose deadline has passed. Old age leaves it dead, so that it can be redriven.
     pub fn end_overdue(&mut self, now: Time) {
         let (status, cause) = match self.expires_at {
+            _ if self.cancel_requested => return self.end_cancelled(now),
+            // The last receive that a pull channel allows moves the deadline to the end of its visibility.
+            _ if self.waiting_for == WaitingFor::Ack && self.deadline == self.due => {
+                (Status::Dead, "it was received max_receives times and never acked")
+            }
             Some(expiry) if expiry <= now => (Status::Expired, "its ttl ended before it could be sent"),
             _ => (Status::Dead, "it passed the retry policy's max_age"),
         };

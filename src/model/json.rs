@@ -1,7 +1,10 @@
 //! Reading callers' JSON, and carrying parts of it untouched.
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::{self, DeserializeOwned, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use utoipa::openapi::schema::{ObjectBuilder, Schema, SchemaType};
 
@@ -33,6 +36,35 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, JsonError> {
     let position = format!(" at line {} column {}", error.line(), error.column());
     let cause: String = error.to_string().trim_end_matches(&position).chars().take(600).collect();
     Err(JsonError::Invalid(Invalid::new(path.unwrap_or_default(), cause)))
+}
+
+/// Reads an array, and stops as soon as it has more than `limit` items.
+pub fn at_most<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+    limit: usize,
+) -> Result<Vec<T>, D::Error> {
+    struct Bounded<T>(usize, PhantomData<T>);
+
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for Bounded<T> {
+        type Value = Vec<T>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an array")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Vec<T>, A::Error> {
+            let mut read = Vec::new();
+            while let Some(item) = items.next_element()? {
+                if read.len() == self.0 {
+                    return Err(de::Error::custom(format_args!("at most {} items", self.0)));
+                }
+                read.push(item);
+            }
+            Ok(read)
+        }
+    }
+
+    deserializer.deserialize_seq(Bounded(limit, PhantomData))
 }
 
 /// Any JSON value, kept byte for byte.
@@ -90,7 +122,10 @@ impl utoipa::ToSchema for RawJson {}
 /// # Panics
 /// If `value` has no JSON form, such as a map whose keys are not strings.
 pub fn to_bytes(value: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec(value).expect("the value has a JSON form")
+    // Room for the usual message, which spares growing it step by step.
+    let mut bytes = Vec::with_capacity(384);
+    serde_json::to_writer(&mut bytes, value).expect("the value has a JSON form");
+    bytes
 }
 
 #[cfg(test)]

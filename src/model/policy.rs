@@ -17,7 +17,34 @@ pub struct RateLimit {
     pub per: Span,
 }
 
+/// One message each `interval`, with up to `burst` at once.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Pace {
+    pub interval: Duration,
+    pub burst: u32,
+}
+
+impl Pace {
+    /// One node's part, when several keep to a limit without talking to each other.
+    pub fn shared_by(self, nodes: u32) -> Self {
+        Self { interval: self.interval * nodes, burst: (self.burst / nodes).max(1) }
+    }
+}
+
 impl RateLimit {
+    /// For providers, which count in any window. A window holds a burst plus what its length refills, so a
+    /// small burst is paid for with a slightly lower rate. A little more is left for delays on the way.
+    pub fn strict_pace(&self) -> Pace {
+        let burst = (self.count / 10).max(1);
+        let window = self.per.0 + (self.per.0 / 25).min(Duration::from_secs(1));
+        Pace { interval: window / (self.count - burst + 1) + Duration::from_nanos(1), burst }
+    }
+
+    /// For apps, which may send a whole period's worth at once.
+    pub fn bursting_pace(&self) -> Pace {
+        Pace { interval: (self.per.0 / self.count).max(Duration::from_nanos(1)), burst: self.count }
+    }
+
     pub fn validate(&self) -> Result<(), Invalid> {
         require(self.count > 0, "count", "must be at least 1")?;
         require(!self.per.0.is_zero(), "per", "must be longer than zero")

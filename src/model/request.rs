@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use utoipa::openapi::schema::{ArrayBuilder, ObjectBuilder, OneOfBuilder, Schema, Type};
 use utoipa::openapi::{Ref, RefOr};
 
-use super::json::RawJson;
+use super::json::{self, RawJson};
 use super::{Format, Name, Options, Priority, Span, Tags, Time};
 
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
@@ -149,7 +149,8 @@ impl<'de, T: RecipientShape> Visitor<'de> for ShapeVisitor<T> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<T, A::Error> {
-        let listed = Vec::<Listed>::deserialize(SeqAccessDeserializer::new(items))?;
+        let listed =
+            json::at_most::<_, Listed>(SeqAccessDeserializer::new(items), MAX_DELIVERIES_PER_REQUEST)?;
         T::list(listed.into_iter().map(|item| item.0).collect())
             .ok_or_else(|| de::Error::invalid_type(de::Unexpected::Seq, &self))
     }

@@ -17,7 +17,7 @@ const MAX_STATEMENT_BYTES: usize = 4 << 20;
 const MAX_LIST: usize = 512;
 const MYSQL_DEADLOCK: u16 = 1213;
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 pub enum StoreError {
     /// Down, full or too slow. The same work may succeed later.
     #[error("the database is unavailable: {0}")]

@@ -1,18 +1,26 @@
 //! All SQL, written once for SQLite and MySQL. `dialect` holds the real differences.
 
+mod backlog;
+mod checkpoint;
 mod connection;
 pub mod control;
 mod dialect;
 pub mod history;
 pub mod jobs;
+pub mod ledger;
+mod nodes;
 mod open;
+mod redis;
 pub mod rows;
 mod sql;
 mod value;
 
+pub use backlog::Tally;
 pub use connection::{Conn, Store, StoreError};
 pub use dialect::{Dialect, OnConflict};
+pub use nodes::{LEASE, NodeRow, Term};
 pub use open::{OpenError, StoreLocation};
+pub use redis::Redis;
 pub use sql::Sql;
 pub use value::{Column, FromRow, Json, Row, Value};
 

@@ -192,6 +192,22 @@ impl Conn {
         Ok(found.into_iter().map(|message| (message.id, message)).collect())
     }
 
+    pub async fn deliveries_of(&mut self, messages: &[MessageId]) -> Result<Vec<Delivery>> {
+        let ids = self.delivery_ids(messages).await?;
+        self.deliveries(&ids).await
+    }
+
+    pub async fn delivery_ids(&mut self, messages: &[MessageId]) -> Result<Vec<DeliveryId>> {
+        let mut found: Vec<(MessageId, usize)> =
+            self.all_in(sql!("SELECT id, fan_out FROM messages WHERE id IN "), messages, "").await?;
+        found.sort_unstable();
+        found.dedup();
+        Ok(found
+            .into_iter()
+            .flat_map(|(id, fan_out)| (0..fan_out).map(move |index| id.delivery(index)))
+            .collect())
+    }
+
     pub async fn deliveries(&mut self, ids: &[DeliveryId]) -> Result<Vec<Delivery>> {
         self.all_in(sql!(SELECT_DELIVERIES).push("WHERE id IN "), ids, " ORDER BY id").await
     }

@@ -6,7 +6,7 @@ CREATE TABLE messages (
     app VARBINARY(64) NOT NULL,
     target VARBINARY(72) NOT NULL,
     event_type VARBINARY(255),
-    tags BLOB,
+    tags MEDIUMBLOB,
     category VARBINARY(64),
     ordering_key VARBINARY(255),
     version BIGINT,

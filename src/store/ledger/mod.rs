@@ -1,0 +1,272 @@
+//! The one way in which deliveries are created and changed.
+//!
+//! A node runs one ledger transaction at a time. Each starts by updating the row of the node's term, which
+//! fences it: once a term has been ended, nothing that it still holds in memory can be written. The same
+//! row tells afterwards whether a commit whose reply was lost took place.
+
+mod accept;
+mod caps;
+mod claim;
+mod digests;
+mod keys;
+mod lanes;
+mod operations;
+mod pull;
+mod receipts;
+mod save;
+mod writer;
+
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Mutex, OwnedMutexGuard};
+
+pub use self::accept::{Acceptance, Planned, Prepared};
+pub use self::caps::Cap;
+pub use self::digests::{DigestSlot, Window};
+pub use self::keys::{Key, KeyKind, KeyReused};
+pub use self::operations::{Cancelled, NotRetried};
+pub use self::pull::{PullReceipt, Visibility};
+pub use self::receipts::Report;
+pub use self::writer::{Settlement, Verdicts, Writer};
+use super::history::BlockWriter;
+use super::rows::{INTO_EVENTS, event_row};
+use super::{Conn, Dialect, OnConflict, Result, Store, StoreError};
+use crate::model::{Delivery, DeliveryId, Event, IdSource, Message, MessageId, Name, Queue, Target, Time};
+use crate::sql;
+
+const MAX_DEADLOCKS: u64 = 20;
+const DOUBT_RETRY: Duration = Duration::from_millis(200);
+
+/// A delivery that this node owns, with its message.
+#[derive(Debug)]
+pub struct Owned {
+    pub delivery: Delivery,
+    pub message: Arc<Message>,
+}
+
+impl Owned {
+    /// About how much memory a delivery and its message take.
+    pub fn weight(delivery: &Delivery, message: &Message) -> usize {
+        let tags: usize = message.tags.iter().map(|(key, value)| 64 + key.len() + value.len()).sum();
+        let length = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::len);
+        768 + tags + length(&message.content) + length(&delivery.data)
+    }
+}
+
+/// How much more of a queue the node can hold in memory. The last delivery may overshoot `bytes`.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Room {
+    pub count: usize,
+    pub bytes: usize,
+}
+
+impl Room {
+    /// Gives whether there was room.
+    pub fn take(&mut self, weight: usize) -> bool {
+        let fits = self.count > 0 && self.bytes > 0;
+        self.count = self.count.saturating_sub(1);
+        self.bytes = self.bytes.saturating_sub(weight);
+        fits
+    }
+}
+
+/// What a committed transaction means for the node's memory.
+#[derive(Debug, Default)]
+pub struct Effects {
+    pub accepted: usize,
+    pub owned: Vec<Owned>,
+    /// Queues that were read, with the earliest due time left in each.
+    pub drained: Vec<(Queue, Option<Time>)>,
+    /// Queues that gained a delivery, with its due time.
+    pub queued: Vec<(Queue, Time)>,
+    pub ended: Vec<Delivery>,
+    /// Messages with a delivery that went back to waiting.
+    pub postponed: Vec<MessageId>,
+}
+
+/// The node above the ledger: what it has configured, what it has room for, and who hears of commits.
+pub trait Observer: Send + Sync {
+    /// `None` if there is no such target.
+    fn max_age(&self, target: &Target) -> Option<Duration>;
+    fn status_channel(&self, app: &Name) -> Option<Name>;
+    /// Room for new deliveries that skip the scanner.
+    fn fast_path_room(&self, queue: &Queue) -> Room;
+    /// Called before the next transaction can start, so that room needs no reservation.
+    fn committed(&self, effects: Effects, took: Duration);
+    fn failed(&self, error: &StoreError);
+}
+
+struct State {
+    term: Option<(i64, IdSource)>,
+    commits: i64,
+    blocks: BlockWriter,
+}
+
+pub struct Ledger {
+    store: Store,
+    state: Arc<Mutex<State>>,
+    observer: OnceLock<Weak<dyn Observer>>,
+    feeds_index: bool,
+}
+
+impl Ledger {
+    /// With `feeds_index`, every change is also noted for the search index.
+    pub fn new(store: Store, feeds_index: bool) -> Self {
+        let state = State { term: None, commits: 0, blocks: BlockWriter::default() };
+        Self { store, state: Arc::new(Mutex::new(state)), observer: OnceLock::new(), feeds_index }
+    }
+
+    pub fn observe(&self, observer: Weak<dyn Observer>) {
+        self.observer.get_or_init(|| observer);
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.state.try_lock().is_ok()
+    }
+
+    fn report_failure(&self, error: &StoreError) {
+        if let Some(observer) = self.observer.get().and_then(Weak::upgrade) {
+            observer.failed(error);
+        }
+    }
+
+    pub async fn start_term(&self, term: i64, ids: IdSource) {
+        *self.state.lock().await =
+            State { term: Some((term, ids)), commits: 0, blocks: BlockWriter::default() };
+    }
+
+    /// Intake waits while the transaction is open, so keep it to a few hundred deliveries.
+    pub async fn begin(self: &Arc<Self>) -> Result<LedgerTx> {
+        let no_lease = || StoreError::Unavailable("this node holds no lease".into());
+        let observer = self.observer.get().and_then(Weak::upgrade).ok_or_else(no_lease)?;
+        let mut state = self.state.clone().lock_owned().await;
+        let started = Instant::now();
+        let term = state.term.as_ref().ok_or_else(no_lease)?.0;
+        state.commits += 1;
+        let fence =
+            sql!("UPDATE terms SET last_commit = ? WHERE term = ? AND is_ended = 0", state.commits, term);
+        let opened = async {
+            let mut conn = self.store.write_ledger().await?;
+            // On SQLite the file lock rules out other nodes, and a commit's answer cannot be lost.
+            let is_fenced = conn.dialect() == Dialect::MySql && conn.execute(fence).await? == 0;
+            if is_fenced { Err(no_lease()) } else { Ok(conn) }
+        };
+        let conn = opened.await?;
+        let (effects, changed, events) = Default::default();
+        Ok(LedgerTx {
+            ledger: self.clone(),
+            observer,
+            state,
+            conn,
+            term,
+            started,
+            now: Time::now(),
+            effects,
+            changed,
+            events,
+        })
+    }
+
+    /// Runs `work` in a transaction and commits it; again, if it was the victim of a deadlock.
+    pub async fn transact<T, F>(self: &Arc<Self>, mut work: impl FnMut(LedgerTx) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<(LedgerTx, T)>>,
+    {
+        let mut deadlocks = 0;
+        loop {
+            let done = match work(self.begin().await?).await {
+                Ok((tx, value)) => tx.commit().await.map(|()| value),
+                Err(error) => Err(error),
+            };
+            match done {
+                Err(StoreError::Deadlock) if deadlocks < MAX_DEADLOCKS => deadlocks += 1,
+                done => return done,
+            }
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(0..=deadlocks))).await;
+        }
+    }
+
+    /// Waits for the database to say whether commit number `commit` of `term` took place.
+    async fn was_committed(&self, term: i64, commit: i64) -> bool {
+        loop {
+            let last = async {
+                // The lock waits out the transaction in question, should it still be open.
+                let last = sql!("SELECT last_commit FROM terms WHERE term = ? FOR UPDATE", term);
+                self.store.read().await?.first::<i64>(last).await
+            };
+            match last.await {
+                Ok(last) => return last == Some(commit),
+                Err(_) => tokio::time::sleep(DOUBT_RETRY).await,
+            }
+        }
+    }
+}
+
+/// `transact!(ledger, |tx| tx.cancel(ids).await)`: [`Ledger::transact`] for an expression that gives a `Result`.
+#[macro_export]
+macro_rules! transact {
+    ($ledger:expr, |$tx:ident| $work:expr) => {
+        $ledger.transact(|tx| async {
+            let mut $tx = tx;
+            let done: $crate::store::Result<_> = $work;
+            done.map(|value| ($tx, value))
+        })
+    };
+}
+
+pub struct LedgerTx {
+    ledger: Arc<Ledger>,
+    observer: Arc<dyn Observer>,
+    state: OwnedMutexGuard<State>,
+    conn: Conn,
+    term: i64,
+    started: Instant,
+    now: Time,
+    effects: Effects,
+    changed: Vec<DeliveryId>,
+    events: Vec<Event>,
+}
+
+impl LedgerTx {
+    /// For a statement that must commit together with the deliveries, such as a job's cursor.
+    pub fn conn(&mut self) -> &mut Conn {
+        &mut self.conn
+    }
+
+    pub fn now(&self) -> Time {
+        self.now
+    }
+
+    fn next_id(&mut self, deliveries: usize) -> MessageId {
+        let (_, ids) = self.state.term.as_mut().expect("a transaction begins only in a term");
+        ids.message(deliveries, self.now)
+    }
+
+    /// Runs to its end even if the caller hangs up, since what it made this node's own must be handed over.
+    pub async fn commit(self) -> Result<()> {
+        tokio::spawn(self.finish()).await.map_err(|error| StoreError::Unavailable(error.to_string()))?
+    }
+
+    async fn finish(mut self) -> Result<()> {
+        let events = self.events.iter().map(event_row).collect();
+        self.conn.insert(INTO_EVENTS, events, OnConflict::Skip).await?;
+        if self.effects.accepted > 0 {
+            self.state.blocks.save(&mut self.conn).await?;
+        }
+        if self.ledger.feeds_index && !self.changed.is_empty() {
+            self.conn.note_changes(&self.changed, self.now).await?;
+        }
+        let can_be_in_doubt = self.conn.dialect() == Dialect::MySql;
+        if let Err(error) = self.conn.commit().await
+            && !(can_be_in_doubt && self.ledger.was_committed(self.term, self.state.commits).await)
+        {
+            return Err(error);
+        }
+        if self.effects.accepted > 0 {
+            self.state.blocks.committed();
+        }
+        self.observer.committed(self.effects, self.started.elapsed());
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! Pull channels. A receive only moves a delivery's due time, so it needs no owner and no lease.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use super::{LedgerTx, Owned, Room};
+use crate::model::{Delivery, DeliveryId, Event, EventKind, Queue, Status, Target, Time, WaitingFor};
+use crate::store::Result;
+use crate::string_form;
+
+/// Names one receive of one delivery.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct PullReceipt {
+    pub delivery: DeliveryId,
+    pub claim: i64,
+}
+
+impl fmt::Display for PullReceipt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.delivery, self.claim)
+    }
+}
+
+impl FromStr for PullReceipt {
+    type Err = &'static str;
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parts = text.split_once('.').and_then(|(id, claim)| id.parse().ok().zip(claim.parse().ok()));
+        parts
+            .map(|(delivery, claim)| Self { delivery, claim })
+            .ok_or("expected a receipt as a receive gave it")
+    }
+}
+
+string_form!(PullReceipt, "PullReceipt", |schema| schema);
+
+#[derive(Debug, Clone, Copy)]
+pub struct Visibility {
+    pub timeout: Duration,
+    pub max_receives: u32,
+}
+
+impl Visibility {
+    fn hide(&self, delivery: &mut Delivery, now: Time) {
+        delivery.wait(WaitingFor::Ack, now + self.timeout);
+        if delivery.tries >= self.max_receives {
+            delivery.deadline = delivery.due;
+        } else if delivery.deadline <= delivery.due {
+            // The sweep must not end it while its consumer may still ack; a further receive checks the ttl.
+            delivery.deadline = Time(delivery.due.0 + 1);
+        }
+    }
+}
+
+impl LedgerTx {
+    /// Hides a queue's due deliveries from other consumers, and gives them.
+    pub async fn receive(&mut self, queue: &Queue, room: Room, visibility: Visibility) -> Result<Vec<Owned>> {
+        let (mut changed, mut received) = (Vec::new(), Vec::new());
+        for mut owned in self.lock_due(queue, room).await? {
+            let delivery = &mut owned.delivery;
+            if delivery.deadline <= self.now || delivery.cancel_requested {
+                delivery.end_overdue(self.now);
+                changed.push(owned.delivery);
+                continue;
+            }
+            delivery.tries += 1;
+            delivery.claim += 1;
+            visibility.hide(delivery, self.now);
+            let event = Event::new(delivery.id, EventKind::Received, None, self.now);
+            self.events.push(Event { channel: delivery.channel.clone(), ..event });
+            changed.push(delivery.clone());
+            received.push(owned);
+        }
+        self.save(changed).await?;
+        Ok(received)
+    }
+
+    /// Ends what `receipts` still stand for as sent, and gives the receipts that stand for nothing.
+    pub async fn ack(&mut self, channel: &Target, receipts: &[PullReceipt]) -> Result<Vec<PullReceipt>> {
+        self.by_receipt(channel, receipts, |delivery, now| delivery.end(Status::Sent, None, now)).await
+    }
+
+    /// Starts the visibility anew, and gives the receipts that stand for nothing.
+    pub async fn extend(
+        &mut self,
+        channel: &Target,
+        receipts: &[PullReceipt],
+        visibility: Visibility,
+    ) -> Result<Vec<PullReceipt>> {
+        self.by_receipt(channel, receipts, |delivery, now| visibility.hide(delivery, now)).await
+    }
+
+    async fn by_receipt(
+        &mut self,
+        channel: &Target,
+        receipts: &[PullReceipt],
+        change: impl Fn(&mut Delivery, Time),
+    ) -> Result<Vec<PullReceipt>> {
+        let ids: Vec<_> = receipts.iter().map(|receipt| receipt.delivery).collect();
+        let mut found: HashMap<_, _> =
+            self.lock(&ids).await?.into_iter().map(|found| (found.id, found)).collect();
+        found.retain(|_, delivery| {
+            delivery.target == *channel && delivery.is_pending() && delivery.waiting_for == WaitingFor::Ack
+        });
+        let (mut changed, mut stale) = (Vec::new(), Vec::new());
+        for receipt in receipts {
+            let is_current =
+                found.get(&receipt.delivery).is_some_and(|delivery| delivery.claim == receipt.claim);
+            match is_current.then(|| found.remove(&receipt.delivery)).flatten() {
+                Some(mut delivery) => {
+                    change(&mut delivery, self.now);
+                    changed.push(delivery);
+                }
+                None => stale.push(*receipt),
+            }
+        }
+        self.save(changed).await?;
+        Ok(stale)
+    }
+}
