@@ -1,1 +1,303 @@
+//! Getting stored deliveries to providers: the router decides, and the tasks here do what it says.
 
+mod alarms;
+mod call;
+mod channel;
+mod chores;
+mod health;
+mod lease;
+mod limits;
+mod lines;
+mod parcel;
+mod person;
+mod pull;
+mod round;
+mod router;
+mod scanner;
+mod signals;
+mod slots;
+mod status;
+mod targets;
+
+use std::collections::HashSet;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::{Notify, mpsc, watch};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+pub use self::alarms::Alarms;
+pub use self::call::attempt;
+use self::channel::Holdup;
+pub use self::limits::Limits;
+pub use self::parcel::{Parcel, outgoing};
+pub use self::person::{address_for, hold_back};
+pub use self::pull::Received;
+pub use self::router::ChannelReport;
+use self::router::{Actions, Budget, Call, Now, Router};
+use self::signals::Signals;
+pub use self::slots::PoolUse;
+pub use self::status::{ChannelStatus, NodeReport, NodeStatus};
+use crate::catalog::Catalog;
+use crate::config::Config;
+use crate::model::{DeliveryId, MessageId, Name, Queue, Status, Target};
+use crate::store::ledger::{Cancelled, Effects, Ledger, Observer, Room, Writer};
+use crate::store::{Redis, Result, Store, StoreError};
+use crate::telemetry::{Dependencies, Dependency, Metrics};
+use crate::transact;
+
+/// How long a stopping node keeps trying to record its last outcomes.
+const LAST_WRITES: Duration = Duration::from_secs(10);
+
+/// The services that sending stands on.
+#[derive(Clone)]
+pub struct Foundations {
+    pub store: Store,
+    pub catalog: Arc<Catalog>,
+    pub redis: Option<Arc<Redis>>,
+    pub metrics: Arc<Metrics>,
+    pub dependencies: Arc<Dependencies>,
+}
+
+pub struct Dispatcher {
+    this: Weak<Self>,
+    base: Foundations,
+    ledger: Arc<Ledger>,
+    writer: Arc<Writer>,
+    router: Mutex<Router>,
+    /// Calls run here, not on the thread of whichever request freed a slot.
+    runtime: Handle,
+    scanner: Notify,
+    timer: Notify,
+    recovered: mpsc::UnboundedSender<Target>,
+    lease: lease::Lease,
+    leads: watch::Sender<bool>,
+    alarms: Mutex<Alarms>,
+    tallies: status::TallyCache,
+    message_changes: Signals<MessageId>,
+    arrivals: Signals<Target>,
+    stopping: CancellationToken,
+}
+
+/// The dispatcher's background tasks.
+pub struct Running {
+    dispatcher: Arc<Dispatcher>,
+    writer: AbortOnDropHandle<()>,
+    others: Vec<AbortOnDropHandle<()>>,
+}
+
+fn background(task: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(tokio::spawn(task))
+}
+
+impl Dispatcher {
+    /// Joins the cluster and starts sending. `open_files` is the process's limit on them.
+    pub async fn start(base: Foundations, config: &Config, open_files: u64) -> Result<Running> {
+        let ledger = Arc::new(Ledger::new(base.store.clone(), config.elasticsearch_url.is_some()));
+        let calls = (open_files / 2).try_into().unwrap_or(u32::MAX);
+        let budget = Budget { bytes: config.dispatch_buffer_bytes, calls };
+        let (recovered, recoveries) = mpsc::unbounded_channel();
+        let dispatcher = Arc::new_cyclic(|this: &Weak<Self>| {
+            ledger.observe(this.clone());
+            Self {
+                this: this.clone(),
+                writer: Arc::new(Writer::new(ledger.clone(), config.intake_queue_bytes)),
+                router: Mutex::new(Router::new(base.catalog.snapshot(), base.metrics.clone(), budget)),
+                runtime: Handle::current(),
+                scanner: Notify::new(),
+                timer: Notify::new(),
+                lease: lease::Lease::new(config.node_name.clone()),
+                leads: watch::Sender::new(false),
+                alarms: Mutex::default(),
+                tallies: status::TallyCache::default(),
+                message_changes: Signals::default(),
+                arrivals: Signals::default(),
+                stopping: CancellationToken::new(),
+                recovered,
+                ledger,
+                base,
+            }
+        });
+        dispatcher.join_at_start().await?;
+        dispatcher.look_at_queues().await?;
+        let this = || dispatcher.clone();
+        let (writer, store) = (dispatcher.writer.clone(), dispatcher.base.store.clone());
+        let others = vec![
+            background(this().keep_lease()),
+            background(this().keep_time()),
+            background(this().scan()),
+            background(this().watch_queues()),
+            background(this().sweep()),
+            background(this().bring_retries_forward(recoveries)),
+            background(async move { store.keep_checkpointing().await }),
+        ];
+        Ok(Running { writer: background(async move { writer.run().await }), others, dispatcher })
+    }
+
+    pub fn foundations(&self) -> &Foundations {
+        &self.base
+    }
+
+    pub fn ledger(&self) -> &Arc<Ledger> {
+        &self.ledger
+    }
+
+    pub fn writer(&self) -> &Writer {
+        &self.writer
+    }
+
+    /// Whether this is the node that runs the periodic chores.
+    pub fn leads(&self) -> watch::Receiver<bool> {
+        self.leads.subscribe()
+    }
+
+    /// Cancelled once the node has begun to stop.
+    pub fn stopping(&self) -> &CancellationToken {
+        &self.stopping
+    }
+
+    /// Why nothing can be sent to `target` at present, if that is so of all its channels.
+    pub fn holdup(&self, target: &Target) -> Option<&'static str> {
+        let snapshot = self.base.catalog.snapshot();
+        let is_paused = snapshot.channels_of(target).all(|channel| channel.policy.paused);
+        let holdup = if is_paused {
+            Some(Holdup::Paused)
+        } else {
+            self.route(|router, now| router.holdup(target, now))
+        };
+        holdup.map(|holdup| match holdup {
+            Holdup::Paused => "paused",
+            Holdup::BreakerOpen => "breaker_open",
+            Holdup::RateLimit => "rate_limit",
+        })
+    }
+
+    /// Is told when this node commits an outcome of one of the message's deliveries.
+    pub fn watch_message(&self, id: MessageId) -> signals::Listener<'_, MessageId> {
+        self.message_changes.listen(id)
+    }
+
+    /// Cancels deliveries, including those that this node holds but has not started.
+    pub async fn cancel(&self, ids: &[DeliveryId]) -> Result<Cancelled> {
+        let wanted: HashSet<_> = ids.iter().copied().collect();
+        if self.route(|router, now| router.recall(&wanted, now)) {
+            self.writer.flush().await?;
+        }
+        transact!(self.ledger, |tx| tx.cancel(ids).await).await
+    }
+
+    pub fn take_alarms(&self) -> Alarms {
+        std::mem::take(&mut self.alarms.lock())
+    }
+
+    /// Tells the router of an event, and carries out what it decides.
+    fn route<T>(&self, event: impl FnOnce(&mut Router, Now) -> T) -> T {
+        let (result, calls) = self.route_leaving_calls(event);
+        self.spawn_calls(calls);
+        result
+    }
+
+    fn route_leaving_calls<T>(&self, event: impl FnOnce(&mut Router, Now) -> T) -> (T, Vec<Call>) {
+        let (result, actions) = {
+            let mut router = self.router.lock();
+            let now = Now::read();
+            router.follow(self.base.catalog.snapshot(), now);
+            let result = event(&mut router, now);
+            // Under the lock, so that a node with no calls left has given the writer all their outcomes.
+            self.writer.settle(router.actions.settlements.drain(..));
+            let settlements = std::mem::take(&mut router.actions.settlements);
+            (result, std::mem::replace(&mut router.actions, Actions { settlements, ..Actions::default() }))
+        };
+        if actions.wakes_scanner {
+            self.scanner.notify_one();
+        }
+        if actions.wakes_timer {
+            self.timer.notify_one();
+        }
+        for mut change in actions.health_changes {
+            tracing::warn!(channel = %change.channel, health = change.to.as_str(), why = change.why, "health changed");
+            change.recovered.drain(..).for_each(|target| _ = self.recovered.send(target));
+            self.alarms.lock().note_health(change, &self.base.catalog.snapshot().settings);
+        }
+        (result, actions.calls)
+    }
+
+    fn spawn_calls(&self, calls: Vec<Call>) {
+        for call in calls {
+            if let Some(this) = self.this.upgrade() {
+                self.runtime.spawn(this.make_calls(call));
+            }
+        }
+    }
+}
+
+impl Observer for Dispatcher {
+    fn max_age(&self, target: &Target) -> Option<Duration> {
+        self.base.catalog.snapshot().max_age(target)
+    }
+
+    fn status_channel(&self, app: &Name) -> Option<Name> {
+        self.base.catalog.snapshot().apps.get(app)?.status_channel.clone()
+    }
+
+    fn fast_path_room(&self, queue: &Queue) -> Room {
+        self.route(|router, now| router.fast_path_room(queue, now))
+    }
+
+    fn committed(&self, effects: Effects, took: Duration) {
+        let Effects { accepted, owned, drained, queued, ended, postponed } = effects;
+        let gained: Vec<_> = queued.iter().map(|(queue, _)| queue.target.clone()).collect();
+        self.route(|router, now| {
+            router.count_accepted(accepted);
+            router.hand_over(owned, drained, queued, now);
+        });
+        self.arrivals.raise(gained);
+        self.message_changes.raise(ended.iter().map(|delivery| delivery.message_id).chain(postponed));
+        self.base.metrics.observe_commit(took, accepted, &ended);
+        for dead in ended.iter().filter(|delivery| delivery.status == Status::Dead) {
+            self.alarms.lock().note_dead(dead, &self.base.catalog.snapshot().settings);
+        }
+    }
+
+    fn failed(&self, error: &StoreError) {
+        if matches!(error, StoreError::Unavailable(_)) {
+            self.base.dependencies.mark_down(Dependency::Database, error);
+        }
+    }
+}
+
+impl Running {
+    pub fn dispatcher(&self) -> &Arc<Dispatcher> {
+        &self.dispatcher
+    }
+
+    /// Starts no more calls, and gives back to the store what has not started. Intake goes on.
+    pub fn begin_to_stop(&self) {
+        self.dispatcher.stopping.cancel();
+        self.dispatcher.route(|router, now| router.drain(now));
+    }
+
+    /// Waits until `deadline` for the calls under way, records them, and gives up the lease.
+    pub async fn stop(self, deadline: tokio::time::Instant) {
+        self.begin_to_stop();
+        let Self { dispatcher, writer, others } = self;
+        let calls_ended = async {
+            while dispatcher.route(|router, _| router.calls()) > 0 {
+                tokio::time::sleep(Duration::from_millis(5)).await;
+            }
+        };
+        let is_calm = tokio::time::timeout_at(deadline, calls_ended).await.is_ok();
+        dispatcher.writer.close();
+        let is_recorded = tokio::time::timeout(LAST_WRITES, writer).await.is_ok();
+        drop(others);
+        if !(is_calm && is_recorded) {
+            tracing::warn!("stopping with outcomes unrecorded; those deliveries will be sent again");
+        }
+        let owns_nothing =
+            dispatcher.route(|router, _| router.holds_nothing()) && dispatcher.writer.unsettled() == 0;
+        let _ = tokio::time::timeout(LAST_WRITES, dispatcher.leave(is_recorded && owns_nothing)).await;
+    }
+}

@@ -1,0 +1,232 @@
+//! One attempt: the last checks before it, the call itself, and its record.
+
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+
+use super::channel::paces;
+use super::lines::Work;
+use super::parcel::Parcel;
+use super::router::{Call, CallEnd};
+use super::{Dispatcher, address_for, hold_back};
+use crate::catalog::LiveChannel;
+use crate::model::{
+    Contact, Event, EventKind, Outcome, Rejection, Status, Target, ThrottleScope, Time, WaitingFor,
+};
+use crate::providers::{Addressing, Outgoing, Reply};
+use crate::store::ledger::Report;
+use crate::store::{Result, StoreError};
+use crate::telemetry::traces;
+
+/// The wait after the store failed to give what an attempt needs.
+const STORE_PAUSE: Duration = Duration::from_secs(2);
+
+/// Calls a channel's provider, within its timeout. `on_slow` runs once the call passes the slow threshold.
+pub async fn attempt(channel: &LiveChannel, outgoing: &Outgoing<'_>, on_slow: impl FnOnce()) -> Reply {
+    let (slow, timeout) = (channel.policy.health.slow.0, channel.policy.timeout);
+    let mut sending = pin!(AssertUnwindSafe(channel.provider.send(outgoing)).catch_unwind());
+    let mut answer = tokio::time::timeout(slow.min(timeout.0), &mut sending).await;
+    if answer.is_err() && slow < timeout.0 {
+        on_slow();
+        answer = tokio::time::timeout(timeout.0 - slow, sending).await;
+    }
+    match answer {
+        Ok(Ok(reply)) => reply,
+        Ok(Err(_)) => Reply::new(Outcome::Rejected(Rejection::Message), "Belfry failed to build the request"),
+        Err(_) => Reply::new(Outcome::TRANSIENT, format!("timed out after {timeout}")),
+    }
+}
+
+impl Work {
+    fn note(&mut self, kind: EventKind, channel: &LiveChannel, detail: String) {
+        let event = Event::new(self.delivery.id, kind, Some(detail), Time::now());
+        self.events.push(Event { channel: Some(channel.name.clone()), ..event });
+    }
+
+    /// This channel can never take it. A real failure on an earlier one stays the reason.
+    fn skip(&mut self, channel: &LiveChannel, cause: String) -> CallEnd {
+        if self.round.tried.is_empty() {
+            self.delivery.reason = Some(cause.clone());
+        }
+        self.note(EventKind::Skipped, channel, cause);
+        CallEnd::Skipped { outcome: Outcome::Rejected(Rejection::Message), wait: Duration::ZERO }
+    }
+
+    fn give_up(&mut self, reason: &str) -> CallEnd {
+        self.delivery.end(Status::Dead, Some(reason.into()), Time::now());
+        CallEnd::Decided
+    }
+}
+
+impl Dispatcher {
+    /// Makes a call, and goes on with one that its end lets start.
+    pub(super) async fn make_calls(self: Arc<Self>, first: Call) {
+        let mut next = Some(first);
+        while let Some(mut call) = next {
+            let end = match self.make_call(&mut call).await {
+                Ok(end) => end,
+                Err(StoreError::Corrupt(cause)) => call.work.give_up(&cause),
+                Err(_) => {
+                    call.work.delivery.wait(WaitingFor::Retry, Time::now() + STORE_PAUSE);
+                    CallEnd::Decided
+                }
+            };
+            let ((), mut calls) = self.route_leaving_calls(|router, now| router.finish(call, end, now));
+            next = calls.pop();
+            self.spawn_calls(calls);
+            // A provider that answers at once, like `log`, would otherwise keep the thread for itself.
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    async fn make_call(&self, Call { work, channel, is_probe }: &mut Call) -> Result<CallEnd> {
+        let catalog = &self.base.catalog;
+        let Some(parcel) = Parcel::open(&work.delivery, &work.message, catalog).await? else {
+            return Ok(work.give_up("its content has been erased or cannot be read"));
+        };
+        let contact = match work.delivery.contact.clone() {
+            Some(name) => {
+                match Box::pin(catalog.contacts(std::slice::from_ref(&name))).await?.remove(&name) {
+                    None => return Ok(work.give_up("its contact has been deleted")),
+                    found => found,
+                }
+            }
+            None => None,
+        };
+        if let Err(end) = self.address(work, channel, contact.as_ref()) {
+            return Ok(end);
+        }
+        if let Some(redis) = self.base.redis.as_ref().filter(|_| !channel.policy.rate_limits.is_empty()) {
+            let paces = paces(&channel.policy.rate_limits, work.delivery.priority);
+            if let Some(Err(wait)) =
+                Box::pin(redis.take(&format!("channel:{}", channel.name), &paces, 1)).await
+            {
+                return Ok(CallEnd::Limited(wait));
+            }
+        }
+
+        let unsubscribe_url = self.unsubscribe_url(work);
+        let span = traces::attempt(work.message.trace.as_deref(), work.delivery.id, &channel.name);
+        let plain = parcel.outgoing(&work.delivery, &work.message, &channel.name);
+        let outgoing = Outgoing {
+            to: plain.to.filter(|_| channel.provider.addressing() != Addressing::None),
+            locale: plain.locale.or(contact.as_ref().and_then(|contact| contact.locale.as_deref())),
+            unsubscribe_url: unsubscribe_url.as_deref(),
+            receipt_url: channel.receipt_url.as_deref(),
+            traceparent: span.as_ref().map(traces::Span::traceparent).or(plain.traceparent),
+            ..plain
+        };
+        let (began, stopwatch, mut was_slow) = (Time::now(), Instant::now(), false);
+        let on_slow = || {
+            was_slow = true;
+            self.route(|router, now| router.turned_slow(&channel.name, *is_probe, now));
+        };
+        let reply = attempt(channel, &outgoing, on_slow).await;
+        let (outcome, took) = (reply.outcome, stopwatch.elapsed());
+        if let Some(span) = span {
+            span.end(reply.detail.as_deref());
+        }
+        let has_reached = reply.code.is_some() || !matches!(outcome, Outcome::Rejected(_));
+        self.record(work, channel, reply, began, took);
+        if outcome == Outcome::Rejected(Rejection::DeadAddress) {
+            Box::pin(self.drop_dead_address(work, channel)).await;
+        }
+        Ok(CallEnd::Answered { outcome, was_slow, has_reached })
+    }
+
+    /// Settles whom this channel is to call, or gives why there will be no call.
+    fn address(
+        &self,
+        work: &mut Work,
+        channel: &LiveChannel,
+        contact: Option<&Contact>,
+    ) -> Result<(), CallEnd> {
+        let addressing = channel.provider.addressing();
+        if let (Some(name), Some(contact)) = (work.delivery.contact.clone(), contact) {
+            let (snapshot, now) = (self.base.catalog.snapshot(), Time::now());
+            if hold_back(&mut work.delivery, contact, work.message.category.as_ref(), &snapshot, now, now) {
+                if work.delivery.is_pending() {
+                    work.note(
+                        EventKind::Deferred,
+                        channel,
+                        format!("quiet hours until {}", work.delivery.due),
+                    );
+                }
+                return Err(CallEnd::Decided);
+            }
+            let to = address_for(&name, contact, addressing).map_err(|cause| work.skip(channel, cause))?;
+            work.delivery.to = to.map(String::from);
+        } else if matches!(work.delivery.target, Target::Route(_)) {
+            // Intake made sure only that some channel of the route takes this recipient.
+            let fits = match (addressing, &work.delivery.to) {
+                (Addressing::Required(_), None) => Err("this channel needs a recipient".into()),
+                (Addressing::Required(_) | Addressing::Optional(_), Some(to)) => {
+                    channel.provider.normalize(to, None).map(drop)
+                }
+                _ => Ok(()),
+            };
+            fits.map_err(|cause| work.skip(channel, cause))?;
+        }
+        let paused = work.delivery.to.as_deref().filter(|_| addressing != Addressing::Label);
+        match paused.and_then(|to| self.route(|router, now| router.recipient_wait(&channel.name, to, now))) {
+            Some(wait) => {
+                work.note(
+                    EventKind::Deferred,
+                    channel,
+                    "the provider has asked for a pause for this recipient".into(),
+                );
+                Err(CallEnd::Skipped {
+                    outcome: Outcome::Throttled { wait: Some(wait), scope: ThrottleScope::Recipient },
+                    wait,
+                })
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn unsubscribe_url(&self, work: &Work) -> Option<String> {
+        let (contact, category) = (work.delivery.contact.as_ref()?, work.message.category.as_ref()?);
+        let is_required = self.base.catalog.snapshot().categories.get(category)?.required;
+        if is_required { None } else { self.base.catalog.unsubscribe_url(contact, category) }
+    }
+
+    fn record(&self, work: &mut Work, channel: &LiveChannel, reply: Reply, began: Time, took: Duration) {
+        let delivery = &mut work.delivery;
+        let class = reply.outcome.class();
+        let since = if delivery.tries == 0 { delivery.due } else { delivery.created_at };
+        self.base.metrics.observe_attempt(class, took, (began + took).since(since));
+        delivery.channel = Some(channel.name.clone());
+        delivery.reason.clone_from(&reply.detail);
+        work.report = reply.reference.map(|reference| Report::sent(&channel.name, &reference, delivery.id));
+        let shortened =
+            || reply.shortened.then(|| "the text was shortened to fit the provider's limit".into());
+        work.events.push(Event {
+            channel: delivery.channel.clone(),
+            duration: Some(took),
+            outcome: Some(class),
+            code: reply.code,
+            reply: reply.excerpt.filter(|_| !delivery.sensitive),
+            ..Event::new(delivery.id, EventKind::Attempt, reply.detail.or_else(shortened), began)
+        });
+    }
+
+    async fn drop_dead_address(&self, work: &Work, channel: &LiveChannel) {
+        let (Some(name), Addressing::Required(kind)) =
+            (&work.delivery.contact, channel.provider.addressing())
+        else {
+            return;
+        };
+        let forget = |contact: &mut Contact| {
+            // Unless a new one has been registered meanwhile.
+            if contact.addresses.get(kind) == work.delivery.to.as_ref() {
+                contact.addresses.remove(kind);
+            }
+        };
+        if let Err(error) = self.base.catalog.update_contact(name, forget).await {
+            tracing::warn!(%error, "cannot drop a dead push token from its contact");
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Periodic repairs of deliveries that no node holds.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::mpsc;
+
+use super::Dispatcher;
+use crate::model::{Delivery, Queue, Status, Target, Time, WaitingFor};
+use crate::store::{Result, StoreError};
+use crate::transact;
+
+const SWEEP_EVERY: Duration = Duration::from_millis(500);
+/// Long enough for this node to hear of a target that another has just created.
+const LOST_AFTER: Duration = Duration::from_secs(5);
+const RECOVERY_STEP: usize = 500;
+
+impl Dispatcher {
+    pub(super) async fn sweep(self: Arc<Self>) {
+        let (mut suspects, mut suspected_at) = (HashSet::new(), Instant::now());
+        loop {
+            if *self.leads.borrow() {
+                let swept = async {
+                    self.recover_orphans().await?;
+                    self.end_overdue().await?;
+                    if suspected_at.elapsed() > LOST_AFTER {
+                        suspects = self.end_lost(&suspects).await?;
+                        suspected_at = Instant::now();
+                    }
+                    Result::Ok(())
+                };
+                swept.await.unwrap_or_else(|error: StoreError| tracing::debug!(%error, "the sweep failed"));
+            }
+            tokio::time::sleep(SWEEP_EVERY).await;
+        }
+    }
+
+    async fn recover_orphans(&self) -> Result<()> {
+        let store = &self.base.store;
+        let terms = store.read().await?.ended_terms().await?;
+        for term in terms {
+            let orphans = store.read().await?.owned_by(term).await?;
+            for step in orphans.chunks(RECOVERY_STEP) {
+                transact!(self.ledger, |tx| tx.recover(term, step).await).await?;
+            }
+            store.forget_term(term).await?;
+            tracing::info!(deliveries = orphans.len(), "took over from a node that has stopped");
+        }
+        Ok(())
+    }
+
+    async fn end_overdue(&self) -> Result<()> {
+        loop {
+            let now = Time::now();
+            let overdue = self.base.store.read().await?.past_deadline(now).await?;
+            if overdue.is_empty() {
+                return Ok(());
+            }
+            let end = |delivery: &mut Delivery| {
+                (delivery.deadline <= now).then(|| delivery.end_overdue(now)).is_some()
+            };
+            transact!(self.ledger, |tx| tx.amend(&overdue, end).await).await?;
+        }
+    }
+
+    /// Empties those of `suspects` that still have no target, and gives the queues that have none now.
+    async fn end_lost(&self, suspects: &HashSet<Queue>) -> Result<HashSet<Queue>> {
+        let heads = self.base.store.read().await?.queue_heads().await?;
+        let snapshot = self.base.catalog.snapshot();
+        let queues = heads.into_iter().map(|(queue, _)| queue);
+        let lost: HashSet<_> =
+            queues.filter(|queue| snapshot.retry_policy(&queue.target).is_none()).collect();
+        let end = |delivery: &mut Delivery| {
+            delivery.end(
+                Status::Dead,
+                Some(format!("its {} has been deleted", delivery.target.kind())),
+                Time::now(),
+            );
+            true
+        };
+        for queue in lost.intersection(suspects) {
+            loop {
+                let stranded = self.base.store.read().await?.first_in_queue(queue).await?;
+                if stranded.is_empty() {
+                    break;
+                }
+                transact!(self.ledger, |tx| tx.amend(&stranded, end).await).await?;
+            }
+        }
+        Ok(lost)
+    }
+
+    /// After a recovery, makes due the retries that the outage pushed back.
+    pub(super) async fn bring_retries_forward(
+        self: Arc<Self>,
+        mut recoveries: mpsc::UnboundedReceiver<Target>,
+    ) {
+        while let Some(target) = recoveries.recv().await {
+            for (queue, _) in self.route(|router, _| router.stored_queues(&target)) {
+                if let Err(error) = self.hasten(&queue).await {
+                    tracing::debug!(%error, "cannot bring retries forward");
+                }
+            }
+        }
+    }
+
+    async fn hasten(&self, queue: &Queue) -> Result<()> {
+        let began = Time::now();
+        let make_due = |delivery: &mut Delivery| {
+            // One that has failed again since is not the outage's doing.
+            let is_pushed_back = delivery.waiting_for == WaitingFor::Retry && delivery.update_time <= began;
+            is_pushed_back.then(|| delivery.due = began).is_some()
+        };
+        let mut after = Time(began.0 + 1);
+        loop {
+            let retries = self.base.store.read().await?.retries_after(queue, after).await?;
+            let Some(&(_, last)) = retries.last() else { return Ok(()) };
+            let ids: Vec<_> = retries.iter().map(|(id, _)| *id).collect();
+            transact!(self.ledger, |tx| tx.amend(&ids, make_due).await).await?;
+            after = Time(last.0 + 1);
+        }
+    }
+}

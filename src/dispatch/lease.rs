@@ -1,0 +1,134 @@
+//! This node's membership: its lease, the takeover of dead nodes, and who leads.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::Dispatcher;
+use super::router::Mandate;
+use super::status::NodeReport;
+use crate::store::{Dialect, LEASE, NodeRow, Result};
+use crate::telemetry::Dependency;
+
+/// The node stops starting calls this long before others may take its lease for lapsed.
+const MARGIN: Duration = Duration::from_secs(2);
+
+pub(super) struct Lease {
+    name: String,
+    standing: Mutex<Standing>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Standing {
+    term: Option<i64>,
+    /// Since when every renewal has succeeded.
+    in_touch_since: Option<Instant>,
+    last_renewed: Option<Instant>,
+    sharers: u32,
+}
+
+impl Lease {
+    pub fn new(name: Option<String>) -> Self {
+        let host = || lettre::transport::smtp::extension::ClientId::default().to_string();
+        Self { name: name.unwrap_or_else(host), standing: Mutex::default() }
+    }
+
+    pub fn term(&self) -> Option<i64> {
+        self.standing.lock().term
+    }
+}
+
+impl Dispatcher {
+    /// Among how many nodes a rate limit is split; one while Redis keeps it for all.
+    pub fn rate_sharers(&self) -> u32 {
+        self.lease.standing.lock().sharers.max(1)
+    }
+
+    pub(super) async fn join_at_start(&self) -> Result<()> {
+        let store = &self.base.store;
+        if store.dialect() == Dialect::Sqlite {
+            // The file lock proves that whoever is listed has died.
+            let listed = store.read().await?.nodes::<NodeReport>().await?;
+            for node in listed {
+                store.end_term(node.term, false).await?;
+            }
+        }
+        self.renew().await
+    }
+
+    pub(super) async fn keep_lease(self: Arc<Self>) {
+        // Alone, nobody reads its report, and an idle disk can rest.
+        let every = Duration::from_secs(if self.base.store.dialect() == Dialect::Sqlite { 3 } else { 1 });
+        loop {
+            let is_up = self.base.dependencies.is_up(Dependency::Database);
+            tokio::time::sleep(if is_up { every } else { Duration::from_millis(500) }).await;
+            if let Err(error) = self.renew().await {
+                self.base.dependencies.mark_down(Dependency::Database, error);
+                self.lease.standing.lock().in_touch_since = None;
+                self.set_leading(false);
+            }
+        }
+    }
+
+    async fn renew(&self) -> Result<()> {
+        let store = &self.base.store;
+        loop {
+            let term = match self.lease.term() {
+                Some(term) => term,
+                None => {
+                    let term = store.join(&self.lease.name, &self.own_report()).await?;
+                    self.ledger.start_term(term.id, term.ids).await;
+                    *self.lease.standing.lock() = Standing { term: Some(term.id), ..Standing::default() };
+                    term.id
+                }
+            };
+            let asked_at = Instant::now();
+            if let Some(nodes) = store.renew(term, &self.own_report()).await? {
+                self.base.dependencies.mark_up(Dependency::Database);
+                return self.take_stock(term, asked_at, &nodes).await;
+            }
+            tracing::warn!("this node's lease lapsed and its work was taken over; joining anew");
+            self.lease.standing.lock().term = None;
+            self.set_leading(false);
+            self.route(|router, now| router.set_mandate(None, now));
+        }
+    }
+
+    async fn take_stock(&self, term: i64, asked_at: Instant, nodes: &[NodeRow<NodeReport>]) -> Result<()> {
+        let live = || nodes.iter().filter(|node| node.is_live);
+        let has_redis = self.base.redis.as_ref().is_some_and(|redis| redis.is_up());
+        let sharers = if has_redis { 1 } else { live().count().max(1) as u32 };
+        let in_touch_since = {
+            let mut standing = self.lease.standing.lock();
+            // A renewal that hung and then succeeded was an outage all the same.
+            if standing.last_renewed.replace(Instant::now()).is_some_and(|last| last.elapsed() > LEASE / 2) {
+                standing.in_touch_since = None;
+            }
+            standing.sharers = sharers;
+            *standing.in_touch_since.get_or_insert_with(Instant::now)
+        };
+        self.route(|router, now| {
+            router.set_mandate(Some(Mandate { term, valid_until: asked_at + LEASE - MARGIN, sharers }), now)
+        });
+        self.set_leading(live().next().is_some_and(|lowest| lowest.term == term));
+        // After an outage of the database every lease looks lapsed, so the others get a whole one to renew.
+        if in_touch_since.elapsed() >= LEASE {
+            for lapsed in nodes.iter().filter(|node| !node.is_live && node.term != term) {
+                self.base.store.end_term(lapsed.term, true).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn set_leading(&self, leads: bool) {
+        self.leads.send_if_modified(|known| std::mem::replace(known, leads) != leads);
+    }
+
+    /// Ends this node's term. Unless it `owns_nothing`, the next leader looks for what it left.
+    pub(super) async fn leave(&self, owns_nothing: bool) -> Result<()> {
+        let Some(term) = self.lease.term() else { return Ok(()) };
+        self.base.store.end_term(term, false).await?;
+        if owns_nothing && self.ledger.is_idle() { self.base.store.forget_term(term).await } else { Ok(()) }
+    }
+}

@@ -1,0 +1,122 @@
+//! One pass of a delivery over its target's channels, and what follows from it. No I/O, and no clock.
+
+use std::time::Duration;
+
+use crate::model::{Delivery, Name, Outcome, Rejection, RetryPolicy, Status, Time, WaitingFor};
+
+const SHORTEST_UNCHARGED_WAIT: Duration = Duration::from_secs(5);
+
+#[derive(Debug, Default)]
+pub struct Round {
+    pub tried: Vec<Name>,
+    /// The shortest wait among the channels that might take it later; `None` while none might.
+    soonest: Option<Duration>,
+    /// A call failed that was not the breaker's business, so the round costs a retry.
+    is_charged: bool,
+    /// A channel will never take it, so coming round again at once would be a loop.
+    was_refused: bool,
+}
+
+impl Round {
+    /// Notes a channel's answer. `wait` is the pause that it imposes on this delivery.
+    /// Gives whether another channel is worth trying.
+    pub fn note(
+        &mut self,
+        channel: &Name,
+        outcome: Outcome,
+        wait: Duration,
+        is_spared: bool,
+        by_contact: bool,
+    ) -> bool {
+        self.tried.push(channel.clone());
+        match outcome {
+            Outcome::Rejected(Rejection::Message) => self.was_refused = true,
+            // A contact has other addresses for the other channels.
+            Outcome::Rejected(_) if by_contact => self.was_refused = true,
+            Outcome::Rejected(_) => {
+                self.soonest = None;
+                return false;
+            }
+            _ => {
+                self.may_retry_after(wait);
+                self.is_charged |= outcome.is_failure() && !is_spared;
+            }
+        }
+        true
+    }
+
+    /// A channel was left out because it cannot send now.
+    pub fn may_retry_after(&mut self, wait: Duration) {
+        self.soonest = Some(self.soonest.map_or(wait, |soonest| soonest.min(wait)));
+    }
+
+    /// Schedules the delivery's next round, or ends it as dead. `jitter` is in `0..1`.
+    pub fn conclude(&self, delivery: &mut Delivery, policy: &RetryPolicy, jitter: f64, now: Time) {
+        let next = self.soonest.and_then(|soonest| {
+            let asked = Some(soonest).filter(|wait| !wait.is_zero());
+            let waiting_for = if asked.is_some() { WaitingFor::Throttle } else { WaitingFor::Retry };
+            if self.is_charged {
+                policy.backoff(delivery.tries + 1, asked, jitter).map(|wait| (waiting_for, wait))
+            } else if self.was_refused {
+                Some((
+                    waiting_for,
+                    soonest.max(SHORTEST_UNCHARGED_WAIT).max(now.since(delivery.created_at) / 4),
+                ))
+            } else {
+                Some((if asked.is_some() { waiting_for } else { WaitingFor::Turn }, soonest))
+            }
+        });
+        delivery.tries += u32::from(self.is_charged || next.is_none());
+        match next {
+            Some((waiting_for, wait)) => delivery.wait(waiting_for, now + wait),
+            None => {
+                let reason = delivery.reason.take();
+                delivery.end(Status::Dead, reason, now);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::model::{Target, ThrottleScope};
+
+    fn outcomes() -> impl Strategy<Value = Outcome> {
+        prop::sample::select(vec![
+            Outcome::TRANSIENT,
+            Outcome::ChannelFault,
+            Outcome::Throttled { wait: None, scope: ThrottleScope::Channel },
+            Outcome::Rejected(Rejection::Message),
+            Outcome::Rejected(Rejection::Recipient),
+        ])
+    }
+
+    proptest! {
+        #![proptest_config(crate::model::seeded())]
+        #[test]
+        fn it_dies_only_of_a_refusal_or_a_spent_budget(
+            rounds in prop::collection::vec(prop::collection::vec((outcomes(), any::<bool>()), 1..4), 1..30),
+        ) {
+            let (policy, name, now) = (RetryPolicy::default(), Name::default_app(), Time(0));
+            let mut delivery = Delivery::new(name.clone(), Target::Route(name.clone()), now, policy.max_age.0);
+            let mut charged = 0;
+            for answers in rounds {
+                let mut round = Round::default();
+                let goes_on = answers.iter().all(|&(outcome, spared)| round.note(&name, outcome, Duration::ZERO, spared, false));
+                let is_refused = !goes_on || answers.iter().all(|(outcome, _)| matches!(outcome, Outcome::Rejected(_)));
+                let costs = answers.iter().any(|(outcome, is_spared)| outcome.is_failure() && !is_spared);
+                charged += usize::from(costs);
+                round.conclude(&mut delivery, &policy, 0.5, now);
+                prop_assert_eq!(delivery.status == Status::Dead, is_refused || charged > policy.delays.len());
+                if !delivery.is_pending() {
+                    break;
+                }
+                prop_assert_eq!(delivery.tries as usize, charged);
+                prop_assert!(!costs || delivery.due > now);
+            }
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Which channel takes a delivery next. A plain channel is a route of one.
+
+use std::time::Instant;
+
+use super::{Now, Router};
+use crate::dispatch::channel::{ChannelState, HORIZON, Readiness};
+use crate::dispatch::lines::Line;
+use crate::model::{Health, Name, RouteMember, Strategy, Target};
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Choice {
+    Start(Name),
+    /// Until then, or until a call ends.
+    Wait(Option<Instant>),
+    /// No channel that is left to try can send soon.
+    GiveUp,
+}
+
+/// A random order in which each member comes first in proportion to its weight.
+fn weighted_order(members: &[RouteMember], draw: u64) -> Vec<&Name> {
+    let mut random = fastrand::Rng::with_seed(draw);
+    let mut keyed: Vec<_> =
+        members.iter().map(|one| (-random.f64().ln() / f64::from(one.weight), &one.channel)).collect();
+    keyed.sort_by(|a, b| a.0.total_cmp(&b.0));
+    keyed.into_iter().map(|(_, name)| name).collect()
+}
+
+impl Router {
+    /// The states of a target's channels, in the order listed.
+    pub(super) fn members<'a>(&'a self, target: &'a Target) -> impl Iterator<Item = &'a ChannelState> {
+        self.snapshot.channel_names(target).filter_map(|name| self.channels.get(name))
+    }
+
+    pub(super) fn choose(&self, target: &Target, line: &Line, now: Now) -> Choice {
+        let Target::Route(name) = target else { return self.first_ready(self.members(target), line, now) };
+        let Some(route) = self.snapshot.routes.get(name) else { return Choice::GiveUp };
+        let mut order: Vec<_> = match route.strategy {
+            Strategy::Failover => self.members(target).collect(),
+            Strategy::Weighted => weighted_order(&route.channels, line.draw)
+                .into_iter()
+                .filter_map(|name| self.channels.get(name))
+                .collect(),
+        };
+        // Probing and open channels keep their place: they recover only by calls, and take few.
+        order.sort_by_key(|channel| channel.health.state() == Health::Quarantined);
+        self.first_ready(order.into_iter(), line, now)
+    }
+
+    fn first_ready<'a>(
+        &self,
+        order: impl Iterator<Item = &'a ChannelState>,
+        line: &Line,
+        now: Now,
+    ) -> Choice {
+        let (mut is_any_busy, mut soonest) = (false, None::<Instant>);
+        for channel in order.filter(|channel| !line.tried.contains(&channel.live.name)) {
+            // The last quarter of the sockets is kept for channels that have none.
+            let ceiling =
+                if channel.slots.calls == 0 { self.budget.calls } else { self.budget.calls / 4 * 3 };
+            match channel.readiness(line.priority, now.steady) {
+                Readiness::Ready if self.pools.calls() < ceiling => {
+                    return Choice::Start(channel.live.name.clone());
+                }
+                Readiness::Ramping => return Choice::Wait(soonest),
+                Readiness::Ready | Readiness::Full => is_any_busy = true,
+                Readiness::Until(time) => soonest = Some(soonest.map_or(time, |soonest| soonest.min(time))),
+                Readiness::Stopped => {}
+            }
+        }
+        let is_soon = soonest.is_some_and(|time| time <= now.steady + HORIZON);
+        if is_any_busy || is_soon { Choice::Wait(soonest) } else { Choice::GiveUp }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn members_come_first_in_proportion_to_their_weights() {
+        let members =
+            [("a", 3), ("b", 1)].map(|(name, weight)| RouteMember { channel: name.parse().unwrap(), weight });
+        let firsts = (0..10_000).filter(|draw| &**weighted_order(&members, *draw)[0] == "a").count();
+        assert!((7_300..7_700).contains(&firsts), "{firsts}");
+    }
+}

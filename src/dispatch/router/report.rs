@@ -1,0 +1,79 @@
+//! The router's state, as operators and other nodes see it.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{Now, Router};
+use crate::dispatch::channel::{ChannelState, Holdup};
+use crate::dispatch::slots::PoolUse;
+use crate::model::{Health, Name, Target, Time};
+
+/// Keeps a node's row small; the unhealthy and the busy come first.
+const MAX_REPORTED_CHANNELS: usize = 500;
+
+/// One node's view of one channel.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct ChannelReport {
+    pub channel: Name,
+    pub health: Health,
+    /// When and why its health last changed.
+    pub since: Option<Time>,
+    pub reason: Option<String>,
+    pub in_flight: u32,
+    /// How many calls it may have under way at present.
+    pub slots: u32,
+    /// Within the health window.
+    pub calls: u32,
+    pub bad_calls: u32,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+pub struct Load {
+    pub normal_pool: PoolUse,
+    pub quarantine_pool: PoolUse,
+    /// Memory taken by deliveries that are about to be sent or under way.
+    pub held_bytes: usize,
+    pub draining: bool,
+    pub channels: Vec<ChannelReport>,
+}
+
+fn report(channel: &ChannelState, now: Now) -> ChannelReport {
+    let (health, counts) = (&channel.health, channel.health.counts());
+    let reason = Some(health.why().to_owned()).filter(|why| !why.is_empty());
+    ChannelReport {
+        channel: channel.live.name.clone(),
+        health: health.state(),
+        since: reason.is_some().then(|| now.wall - (now.steady - health.since())),
+        reason,
+        in_flight: channel.slots.calls,
+        slots: channel.slots.limit(channel.live.policy.concurrency),
+        calls: counts.calls,
+        bad_calls: counts.bad,
+    }
+}
+
+impl Router {
+    pub fn load(&self, now: Now) -> Load {
+        let mut channels: Vec<_> = self.channels.values().collect();
+        channels
+            .sort_by_cached_key(|channel| std::cmp::Reverse((channel.health.state(), channel.last_progress)));
+        Load {
+            normal_pool: self.pools.normal.usage,
+            quarantine_pool: self.pools.quarantine.usage,
+            held_bytes: self.weight,
+            draining: self.is_draining,
+            channels: channels
+                .into_iter()
+                .take(MAX_REPORTED_CHANNELS)
+                .map(|channel| report(channel, now))
+                .collect(),
+        }
+    }
+
+    /// Why nothing can be sent to a target, if that is so of all its channels.
+    pub fn holdup(&self, target: &Target, now: Now) -> Option<Holdup> {
+        let holdups: Option<Vec<_>> =
+            self.members(target).map(|channel| channel.holdup(now.steady)).collect();
+        holdups?.first().copied()
+    }
+}

@@ -1,0 +1,70 @@
+//! Fetching due deliveries from the store, and keeping the router's time.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Dispatcher;
+use super::router::TICK;
+use crate::store::Result;
+use crate::transact;
+
+/// How often the store is asked for other nodes' work.
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+const FAILURE_PAUSE: Duration = Duration::from_millis(200);
+
+impl Dispatcher {
+    pub(super) async fn scan(self: Arc<Self>) {
+        loop {
+            self.scanner.notified().await;
+            while self.route(|router, _| router.is_hungry()) {
+                let claimed = transact!(self.ledger, |tx| {
+                    // Asked inside the transaction, when no other can be filling the same room.
+                    for (queue, room) in self.route(|router, now| router.take_claims(now)) {
+                        tx.claim(&queue, room).await?;
+                    }
+                    Ok(())
+                });
+                if let Err(error) = claimed.await {
+                    tracing::debug!(%error, "cannot claim deliveries");
+                    tokio::time::sleep(FAILURE_PAUSE).await;
+                }
+            }
+        }
+    }
+
+    pub(super) async fn watch_queues(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(LOOK_EVERY).await;
+            if let Err(error) = self.look_at_queues().await {
+                tracing::debug!(%error, "cannot read the queues");
+            }
+        }
+    }
+
+    pub(super) async fn look_at_queues(&self) -> Result<()> {
+        let heads = self.base.store.read().await?.queue_heads().await?;
+        let targets: Vec<_> = heads.iter().map(|(queue, _)| queue.target.clone()).collect();
+        self.route(|router, now| router.hand_over(Vec::new(), Vec::new(), heads, now));
+        self.arrivals.raise(targets);
+        Ok(())
+    }
+
+    pub(super) async fn keep_time(self: Arc<Self>) {
+        let mut changes = self.base.catalog.changes();
+        let mut next_tick = Instant::now() + TICK;
+        loop {
+            let next_timer = self.route(|router, now| {
+                if now.steady >= next_tick {
+                    next_tick = now.steady + TICK;
+                    router.tick(now);
+                }
+                router.fire_timers(now)
+            });
+            tokio::select! {
+                () = tokio::time::sleep_until(next_timer.map_or(next_tick, |time| time.min(next_tick)).into()) => {}
+                () = self.timer.notified() => {}
+                _ = changes.changed() => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Nodes and channels as operators see them, across the whole cluster.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+use tokio::sync::Mutex;
+use utoipa::ToSchema;
+
+use super::Dispatcher;
+use super::router::{ChannelReport, Load};
+use crate::model::{Health, Name, Status, Target, Time};
+use crate::store::{NodeRow, Result, Tally};
+use crate::telemetry::DependencyStatus;
+
+/// A count is kept for this many times as long as it took, so that a huge backlog costs little to watch
+/// and a small one is always fresh.
+const TALLY_REUSE: u32 = 20;
+const ALWAYS_RECOUNTED: Duration = Duration::from_millis(20);
+
+/// What a node says of itself with each renewal of its lease.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+pub struct NodeReport {
+    pub version: String,
+    #[serde(flatten)]
+    pub load: Load,
+    pub dependencies: Vec<DependencyStatus>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct NodeStatus {
+    pub name: String,
+    pub slot: i64,
+    pub started_at: Time,
+    /// False once its lease has lapsed; its work is then about to be taken over.
+    pub live: bool,
+    /// Whether it runs the periodic chores.
+    pub leader: bool,
+    #[serde(flatten)]
+    pub report: NodeReport,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct ChannelStatus {
+    pub name: Name,
+    /// The worst that any node sees.
+    pub health: Health,
+    /// When and why that node's view last changed.
+    pub since: Option<Time>,
+    pub reason: Option<String>,
+    pub paused: bool,
+    /// Deliveries sent to the channel itself; those of a route count under the route.
+    pub pending: u64,
+    pub dead: u64,
+    pub in_flight: u32,
+    /// Within the health window.
+    pub calls: u32,
+    pub bad_calls: u32,
+}
+
+impl ChannelStatus {
+    fn add(&mut self, report: ChannelReport) {
+        if (report.health, report.since) > (self.health, self.since) {
+            (self.health, self.since, self.reason) = (report.health, report.since, report.reason);
+        }
+        self.in_flight += report.in_flight;
+        self.calls += report.calls;
+        self.bad_calls += report.bad_calls;
+    }
+}
+
+#[derive(Default)]
+pub(super) struct TallyCache(Mutex<Option<(Instant, Arc<[Tally]>)>>);
+
+impl Dispatcher {
+    pub fn own_report(&self) -> NodeReport {
+        NodeReport {
+            version: env!("CARGO_PKG_VERSION").into(),
+            load: self.route(|router, now| router.load(now)),
+            dependencies: self.base.dependencies.list(),
+        }
+    }
+
+    pub async fn nodes(&self) -> Result<Vec<NodeStatus>> {
+        let rows = self.base.store.read().await?.nodes::<NodeReport>().await?;
+        let leader = rows.iter().find(|row| row.is_live).map(|row| row.term);
+        let status = |row: NodeRow<NodeReport>| NodeStatus {
+            report: if Some(row.term) == self.lease.term() { self.own_report() } else { row.report },
+            name: row.name,
+            slot: row.slot,
+            started_at: row.started_at,
+            live: row.is_live,
+            leader: Some(row.term) == leader,
+        };
+        Ok(rows.into_iter().map(status).collect())
+    }
+
+    /// Pending and dead deliveries by target.
+    pub async fn tallies(&self) -> Result<Arc<[Tally]>> {
+        let mut cached = self.tallies.0.lock().await;
+        if let Some((_, tallies)) = cached.as_ref().filter(|(until, _)| Instant::now() < *until) {
+            return Ok(tallies.clone());
+        }
+        let began = Instant::now();
+        let tallies: Arc<[Tally]> = self.base.store.read().await?.tallies(Time::now()).await?.into();
+        let took = began.elapsed();
+        *cached = (took > ALWAYS_RECOUNTED).then(|| (began + took * TALLY_REUSE, tallies.clone()));
+        Ok(tallies)
+    }
+
+    /// The status of each channel that is among `names`, in the order of their names.
+    pub async fn channel_statuses(&self, names: impl Iterator<Item = Name>) -> Result<Vec<ChannelStatus>> {
+        let snapshot = self.base.catalog.snapshot();
+        let blank = |name: Name| {
+            let paused = snapshot.channels.get(&name)?.policy.paused;
+            let (health, since, reason, pending, dead, in_flight, calls, bad_calls) = Default::default();
+            Some((
+                name.clone(),
+                ChannelStatus {
+                    name,
+                    health,
+                    since,
+                    reason,
+                    paused,
+                    pending,
+                    dead,
+                    in_flight,
+                    calls,
+                    bad_calls,
+                },
+            ))
+        };
+        let mut statuses: BTreeMap<_, _> = names.filter_map(blank).collect();
+        for report in self
+            .nodes()
+            .await?
+            .into_iter()
+            .filter(|node| node.live)
+            .flat_map(|node| node.report.load.channels)
+        {
+            if let Some(status) = statuses.get_mut(&report.channel) {
+                status.add(report);
+            }
+        }
+        for tally in self.tallies().await?.iter() {
+            if let Some(status) = Target::channel(&tally.target).and_then(|name| statuses.get_mut(name)) {
+                *(if tally.status == Status::Dead { &mut status.dead } else { &mut status.pending }) =
+                    tally.count;
+            }
+        }
+        Ok(statuses.into_values().collect())
+    }
+}
