@@ -1,3 +1,82 @@
-use super::ServiceConfig;
+//! Cancelling and retrying by hand.
 
-pub fn routes(_config: &mut ServiceConfig) {}
+use actix_web::web::{Data, Json};
+use actix_web::{HttpResponse, post};
+
+use super::{ApiError, ApiResult, Caller, Path, Role, ServiceConfig, audit};
+use crate::dispatch::Dispatcher;
+use crate::intake::AcceptedDelivery;
+use crate::model::{Delivery, DeliveryId, MessageId};
+use crate::store::Store;
+use crate::store::ledger::{Cancelled, NotRetried};
+use crate::transact;
+
+pub fn routes(config: &mut ServiceConfig) {
+    config.service(cancel_message).service(cancel_delivery).service(retry_delivery);
+}
+
+async fn visible_delivery(store: &Store, caller: &Caller, id: DeliveryId) -> ApiResult<Delivery> {
+    let found = store.read().await?.deliveries(&[id]).await?.pop();
+    found
+        .filter(|delivery| caller.may_see(&delivery.app))
+        .ok_or_else(|| ApiError::not_found(format_args!("delivery {id}")))
+}
+
+/// Cancel a message's deliveries
+///
+/// One that is counted as cancelled is never sent afterwards.
+#[utoipa::path(tag = "Sending", params(("id" = MessageId, Path)), responses((status = 200, body = Cancelled)))]
+#[post("/v1/messages/{id}/cancel")]
+async fn cancel_message(
+    caller: Caller,
+    store: Data<Store>,
+    dispatcher: Data<Dispatcher>,
+    id: Path<MessageId>,
+) -> ApiResult<Json<Cancelled>> {
+    caller.require_or_key(Role::Operator)?;
+    let id = id.0;
+    let found = store.read().await?.messages([id]).await?.remove(&id);
+    let message = found
+        .filter(|found| caller.may_see(&found.app))
+        .ok_or_else(|| ApiError::not_found(format_args!("message {id}")))?;
+    let cancelled = dispatcher.cancel(&message.delivery_ids().collect::<Vec<_>>()).await?;
+    audit(&store, &caller, "cancel", id, None).await;
+    Ok(Json(cancelled))
+}
+
+/// Cancel one delivery
+#[utoipa::path(tag = "Sending", params(("id" = DeliveryId, Path)), responses((status = 200, body = Cancelled)))]
+#[post("/v1/deliveries/{id}/cancel")]
+async fn cancel_delivery(
+    caller: Caller,
+    store: Data<Store>,
+    dispatcher: Data<Dispatcher>,
+    id: Path<DeliveryId>,
+) -> ApiResult<Json<Cancelled>> {
+    caller.require_or_key(Role::Operator)?;
+    let id = visible_delivery(&store, &caller, id.0).await?.id;
+    let cancelled = dispatcher.cancel(&[id]).await?;
+    audit(&store, &caller, "cancel", id, None).await;
+    Ok(Json(cancelled))
+}
+
+/// Send a finished delivery again
+///
+/// It keeps its id and gets a fresh retry budget. Its `ttl` still holds.
+#[utoipa::path(tag = "Sending", params(("id" = DeliveryId, Path)), responses((status = 202, body = AcceptedDelivery)))]
+#[post("/v1/deliveries/{id}/retry")]
+async fn retry_delivery(
+    caller: Caller,
+    store: Data<Store>,
+    dispatcher: Data<Dispatcher>,
+    id: Path<DeliveryId>,
+) -> ApiResult<HttpResponse> {
+    caller.require_or_key(Role::Operator)?;
+    let (id, by) = (visible_delivery(&store, &caller, id.0).await?.id, caller.name());
+    match transact!(dispatcher.ledger(), |tx| tx.retry(&[id], &by).await).await?.swap_remove(0) {
+        Ok(()) => audit(&store, &caller, "retry", id, None).await,
+        Err(NotRetried::Unknown) => return Err(ApiError::not_found(format_args!("delivery {id}"))),
+        Err(cause) => return Err(ApiError::conflict(format_args!("{id} cannot be sent again: {cause}"))),
+    }
+    Ok(HttpResponse::Accepted().json(AcceptedDelivery::from(&visible_delivery(&store, &caller, id).await?)))
+}

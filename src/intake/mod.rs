@@ -1,1 +1,281 @@
+//! The one way in. HTTP, brokers and jobs all validate, fan out and store through here.
 
+mod alarms;
+mod answer;
+mod digests;
+mod fan_out;
+mod keys;
+mod quota;
+mod validate;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+pub use self::answer::{Accepted, AcceptedDelivery};
+use self::fan_out::Draft;
+use self::quota::Quotas;
+use crate::catalog::Snapshot;
+use crate::dispatch::{Dispatcher, Foundations};
+use crate::model::{Invalid, MAX_DELIVERIES_PER_REQUEST, MessageRequest, Name, Time};
+use crate::providers::Receipt;
+use crate::store::ledger::{Acceptance, KeyReused, Prepared, Report};
+use crate::store::{self, StoreError};
+use crate::telemetry::{IntakeResult, Source, traces};
+use crate::transact;
+
+/// A request with more deliveries is worked out away from the thread that serves other requests.
+const HEAVY_FAN_OUT: usize = 1_000;
+
+/// Who a message is from.
+#[derive(Debug, Clone)]
+pub struct Sender {
+    pub app: Name,
+    /// An admin, or Belfry itself: not bound by the app's targets, `max_priority` or `contacts`.
+    pub is_trusted: bool,
+    pub source: Source,
+    /// A valid W3C `traceparent`; see [`traces::normalize`].
+    pub trace: Option<String>,
+}
+
+impl Sender {
+    pub fn trusted(app: Name) -> Self {
+        Self { app, is_trusted: true, source: Source::Http, trace: None }
+    }
+}
+
+/// Why one message cannot be accepted, now or later.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Fault {
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error(transparent)]
+    Forbidden(Invalid),
+}
+
+/// Why none of a request's messages was accepted.
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    /// Each with its message's index.
+    #[error("a message is invalid")]
+    Faults(Vec<(usize, Fault)>),
+    #[error("{cause}")]
+    RateLimited { cause: String, retry_after: Duration },
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl From<KeyReused> for Fault {
+    fn from(_: KeyReused) -> Self {
+        Invalid::new("idempotency_key", "this key was used for a different request within the last 24 hours")
+            .into()
+    }
+}
+
+pub struct Intake {
+    base: Foundations,
+    dispatcher: Arc<Dispatcher>,
+    quotas: Quotas,
+}
+
+impl Intake {
+    pub fn new(dispatcher: Arc<Dispatcher>) -> Self {
+        Self { base: dispatcher.foundations().clone(), dispatcher, quotas: Quotas::default() }
+    }
+
+    /// Sends digests and alarms until `stop`.
+    pub async fn run(self: Arc<Self>, leads: watch::Receiver<bool>, stop: CancellationToken) {
+        stop.run_until_cancelled(async { tokio::join!(self.send_digests(leads), self.send_alarms()) }).await;
+    }
+
+    /// Lets an overloaded node answer without first parsing what it would refuse.
+    pub fn refuse_if_behind(&self, sender: &Sender) -> store::Result<()> {
+        let overloaded =
+            |_: &StoreError| self.base.metrics.count_intake(sender.source, IntakeResult::Overloaded, 1);
+        self.dispatcher.writer().check_room().inspect_err(overloaded)
+    }
+
+    /// Stores all of the messages or none, and answers once they are synced to disk.
+    pub async fn accept(
+        &self,
+        sender: &Sender,
+        requests: Vec<MessageRequest>,
+    ) -> Result<Vec<Accepted>, Refusal> {
+        let count = requests.len();
+        let span = traces::accept(sender.trace.as_deref(), &sender.app);
+        let traced =
+            span.as_ref().map(|span| Sender { trace: Some(span.traceparent().into()), ..sender.clone() });
+        let result = self.accept_all(traced.as_ref().unwrap_or(sender), requests).await;
+        if let Some(span) = span {
+            span.end(result.as_ref().err().map(Refusal::to_string).as_deref());
+        }
+        let tally = |result, count| self.base.metrics.count_intake(sender.source, result, count);
+        match &result {
+            Ok(accepted) => {
+                let duplicates = accepted.iter().filter(|one| one.duplicate).count();
+                tally(IntakeResult::Accepted, count - duplicates);
+                tally(IntakeResult::Duplicate, duplicates);
+            }
+            Err(Refusal::Faults(_)) => tally(IntakeResult::Invalid, count),
+            Err(Refusal::RateLimited { .. }) => tally(IntakeResult::RateLimited, count),
+            Err(Refusal::Store(_)) => tally(IntakeResult::Overloaded, count),
+        }
+        result
+    }
+
+    async fn accept_all(
+        &self,
+        sender: &Sender,
+        requests: Vec<MessageRequest>,
+    ) -> Result<Vec<Accepted>, Refusal> {
+        self.take_quota(&sender.app, requests.len()).await?;
+        let (mut group, mut faults) = (Vec::with_capacity(requests.len()), Vec::new());
+        for (index, prepared) in self.prepare(sender, requests, None).await?.into_iter().enumerate() {
+            match prepared {
+                Ok(prepared) => group.push(prepared),
+                Err(fault) => faults.push((index, fault)),
+            }
+        }
+        if !faults.is_empty() {
+            return Err(Refusal::Faults(faults));
+        }
+        let recipients = answer::recipients(&group);
+        let acceptances = match self.known_repeats(&group).await? {
+            Some(repeats) => repeats,
+            None => {
+                let verdict = self.dispatcher.writer().accept(vec![group]).await?.swap_remove(0);
+                verdict.map_err(|reused| Refusal::Faults(vec![(reused.0, reused.into())]))?
+            }
+        };
+        Ok(self.answer(acceptances, recipients).await?)
+    }
+
+    /// For brokers: each message stands or falls alone, in order, and the app's limit slows them instead of
+    /// refusing. After an error some may be stored, so offer the same ones again, with keys.
+    pub async fn accept_each(
+        &self,
+        sender: &Sender,
+        mut requests: Vec<MessageRequest>,
+    ) -> store::Result<Vec<Result<Acceptance, Fault>>> {
+        let mut results = Vec::with_capacity(requests.len());
+        while !requests.is_empty() {
+            let allowed = self.wait_for_quota(&sender.app, requests.len()).await;
+            let (prepared, rest) = self.prepare_some(sender, requests, allowed).await?;
+            requests = rest;
+            let mut groups = Vec::with_capacity(prepared.len());
+            let faults: Vec<_> =
+                prepared.into_iter().map(|one| one.map(|one| groups.push(vec![one])).err()).collect();
+            let mut verdicts = self.dispatcher.writer().accept(groups).await?.into_iter();
+            for fault in faults {
+                let verdict = || verdicts.next().expect("each group has a verdict").map_err(Fault::from);
+                let result = fault.map_or_else(verdict, Err).map(|mut alone| alone.swap_remove(0));
+                let counted = match result {
+                    Ok(Acceptance::New(..)) => IntakeResult::Accepted,
+                    Ok(Acceptance::Duplicate(_)) => IntakeResult::Duplicate,
+                    Err(_) => IntakeResult::Invalid,
+                };
+                self.base.metrics.count_intake(sender.source, counted, 1);
+                results.push(result);
+            }
+        }
+        Ok(results)
+    }
+
+    /// Validates and fans out without writing. With `only`, a topic's other subscriptions are left out.
+    /// Messages that together make too many deliveries are faults from the first that passes the limit.
+    pub async fn prepare(
+        &self,
+        sender: &Sender,
+        requests: Vec<MessageRequest>,
+        only: Option<&Name>,
+    ) -> store::Result<Vec<Result<Prepared, Fault>>> {
+        let snapshot = self.base.catalog.snapshot();
+        let mut deliveries = 0;
+        let draft = |request| {
+            let draft = Draft::new(request, sender, only, &snapshot)?;
+            deliveries += draft.fan_out;
+            if deliveries > MAX_DELIVERIES_PER_REQUEST { Err(too_many_deliveries()) } else { Ok(draft) }
+        };
+        let drafts = requests.into_iter().map(draft).collect();
+        self.finish_drafts(sender, drafts, snapshot).await
+    }
+
+    /// Prepares up to `most` leading requests, fewer if they make many deliveries, and gives back the rest.
+    pub async fn prepare_some(
+        &self,
+        sender: &Sender,
+        requests: Vec<MessageRequest>,
+        most: usize,
+    ) -> store::Result<(Vec<Result<Prepared, Fault>>, Vec<MessageRequest>)> {
+        let snapshot = self.base.catalog.snapshot();
+        let (mut requests, mut drafts, mut deliveries) = (requests.into_iter(), Vec::new(), 0);
+        while drafts.len() < most
+            && deliveries < MAX_DELIVERIES_PER_REQUEST
+            && let Some(request) = requests.next()
+        {
+            let draft = Draft::new(request, sender, None, &snapshot);
+            deliveries += draft.as_ref().map_or(0, |draft| draft.fan_out);
+            drafts.push(draft);
+        }
+        Ok((self.finish_drafts(sender, drafts, snapshot).await?, requests.collect()))
+    }
+
+    async fn finish_drafts(
+        &self,
+        sender: &Sender,
+        drafts: Vec<Result<Draft, Fault>>,
+        snapshot: Arc<Snapshot>,
+    ) -> store::Result<Vec<Result<Prepared, Fault>>> {
+        let names: Vec<_> = drafts.iter().flatten().flat_map(Draft::contact_names).cloned().collect();
+        let contacts = if names.is_empty() {
+            HashMap::new()
+        } else {
+            Box::pin(self.base.catalog.contacts(&names)).await?
+        };
+        let is_heavy = drafts.iter().flatten().map(|draft| draft.fan_out).sum::<usize>() > HEAVY_FAN_OUT;
+        let (sender, catalog) = (sender.clone(), self.base.catalog.clone());
+        let finish = move || {
+            let setting = fan_out::Setting {
+                sender: &sender,
+                snapshot: &snapshot,
+                contacts: &contacts,
+                cipher: catalog.cipher(),
+                now: Time::now(),
+            };
+            drafts.into_iter().map(|draft| Ok(draft?.finish(&setting)?)).collect()
+        };
+        if is_heavy {
+            return tokio::task::spawn_blocking(finish)
+                .await
+                .map_err(|error| StoreError::Unavailable(error.to_string()));
+        }
+        Ok(finish())
+    }
+
+    /// With Redis, a request that repeats an earlier one is answered by a read, without the writer.
+    async fn known_repeats(&self, group: &[Prepared]) -> store::Result<Option<Vec<Acceptance>>> {
+        let Some(redis) = &self.base.redis else { return Ok(None) };
+        // With two keys, the second may have to be written even for a repeat.
+        let only_key = |prepared: &Prepared| if let [key] = prepared.keys[..] { Some(key) } else { None };
+        let Some(keys) = group.iter().map(only_key).collect::<Option<Vec<_>>>() else { return Ok(None) };
+        let now = Time::now();
+        if !Box::pin(redis.are_all_taken(&keys, now)).await {
+            return Ok(None);
+        }
+        let repeats = Box::pin(async { self.base.store.read().await?.repeats_of(&keys, now).await }).await?;
+        Ok(repeats.map(|ids| ids.into_iter().map(Acceptance::Duplicate).collect()))
+    }
+
+    pub async fn record_receipts(&self, channel: &Name, receipts: Vec<Receipt>) -> store::Result<()> {
+        let report = |one: Receipt| Report::receipt(channel, &one.reference, one.delivered, one.detail);
+        let reports: Vec<_> = receipts.into_iter().map(report).collect();
+        transact!(self.dispatcher.ledger(), |tx| tx.match_receipts(&reports).await).await
+    }
+}
+
+fn too_many_deliveries() -> Fault {
+    Invalid::new("to", format_args!("a request makes at most {MAX_DELIVERIES_PER_REQUEST} deliveries")).into()
+}

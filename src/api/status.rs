@@ -1,3 +1,0 @@
-use super::ServiceConfig;
-
-pub fn routes(_config: &mut ServiceConfig) {}

@@ -1,0 +1,144 @@
+//! Making one message of each digest window that has closed.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use tokio::sync::watch;
+
+use super::Intake;
+use crate::dispatch::Parcel;
+use crate::model::json::{self, RawJson};
+use crate::model::{Content, Delivery, DeliveryId, Message, Name, Tags, Time};
+use crate::store::Result;
+use crate::store::ledger::{Cap, Owned, Planned, Prepared, Window};
+use crate::transact;
+
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+const MAX_LINE_CHARS: usize = 200;
+
+#[derive(Serialize)]
+struct Item {
+    id: DeliveryId,
+    #[serde(rename = "type")]
+    event_type: Option<String>,
+    tags: Tags,
+    title: Option<String>,
+    body: Option<String>,
+    data: Option<RawJson>,
+    created_at: Time,
+}
+
+/// The `data` of a digest.
+#[derive(Serialize)]
+struct Merged<'a> {
+    count: usize,
+    /// How many of `count` are not in `items`.
+    omitted: usize,
+    items: &'a [Item],
+}
+
+impl Item {
+    fn line(&self) -> String {
+        let parts: Vec<_> = [&self.title, &self.body].into_iter().flatten().map(String::as_str).collect();
+        let text = if parts.is_empty() {
+            self.event_type.clone().unwrap_or_else(|| self.id.to_string())
+        } else {
+            parts.join(": ")
+        };
+        let mut characters =
+            text.split_whitespace().flat_map(|word| std::iter::once(' ').chain(word.chars()));
+        let shown: String = characters.by_ref().take(MAX_LINE_CHARS).collect();
+        format!("-{shown}{}", if characters.next().is_some() { "…" } else { "" })
+    }
+}
+
+impl Merged<'_> {
+    /// The title and body of a digest that has no template.
+    fn as_text(&self) -> (String, String) {
+        let rest = (self.omitted > 0).then(|| format!("and {} more", self.omitted));
+        let lines: Vec<_> = self.items.iter().map(Item::line).chain(rest).collect();
+        (format!("{} notification{}", self.count, if self.count == 1 { "" } else { "s" }), lines.join("\n"))
+    }
+}
+
+impl Intake {
+    pub(super) async fn send_digests(&self, leads: watch::Receiver<bool>) {
+        loop {
+            tokio::time::sleep(LOOK_EVERY).await;
+            let is_leading = *leads.borrow();
+            if is_leading && let Err(error) = self.close_windows().await {
+                tracing::debug!(%error, "cannot close digest windows");
+            }
+        }
+    }
+
+    async fn close_windows(&self) -> Result<()> {
+        loop {
+            let closed = self.base.store.read().await?.closed_windows(Time::now()).await?;
+            if closed.is_empty() {
+                return Ok(());
+            }
+            transact!(self.dispatcher.ledger(), |tx| {
+                for hash in &closed {
+                    if let Some(window) = tx.take_window(*hash).await? {
+                        let digest = self.compose(&window, tx.now()).await?;
+                        tx.merge(window, &digest).await?;
+                    }
+                }
+                Ok(())
+            })
+            .await?;
+        }
+    }
+
+    async fn item(&self, Owned { delivery, message }: &Owned) -> Result<Item> {
+        let parcel = Parcel::open(delivery, message, &self.base.catalog).await?;
+        let unnamed = Name::default_app();
+        let outgoing = parcel
+            .as_ref()
+            .map(|parcel| parcel.outgoing(delivery, message, delivery.channel.as_ref().unwrap_or(&unnamed)));
+        // As text, whatever the channel: the digest's own template decides the markup.
+        let rendered = outgoing.as_ref().and_then(|outgoing| outgoing.render("log").ok());
+        Ok(Item {
+            id: delivery.id,
+            event_type: message.event_type.clone(),
+            tags: message.tags.clone(),
+            title: rendered.as_ref().and_then(|rendered| rendered.title()).map(String::from),
+            body: rendered.as_ref().and_then(|rendered| rendered.source()).map(String::from),
+            data: outgoing.and_then(|outgoing| outgoing.content.data.clone()),
+            created_at: delivery.created_at,
+        })
+    }
+
+    async fn compose(&self, window: &Window, now: Time) -> Result<Prepared> {
+        let mut items = Vec::with_capacity(window.shown.len());
+        for owned in &window.shown {
+            items.push(self.item(owned).await?);
+        }
+        let merged =
+            Merged { count: window.held.len(), omitted: window.held.len() - items.len(), items: &items };
+        let (title, body) = window.revision.is_none().then(|| merged.as_text()).unzip();
+        let content = Content { title, body, data: Some(RawJson::of(&merged)), ..Content::default() };
+
+        let Owned { delivery: first, message: first_message } = &window.shown[0];
+        let snapshot = self.base.catalog.snapshot();
+        let message = Message {
+            event_type: Some("belfry.digest".into()),
+            category: first_message.category.clone(),
+            ..Message::new(first.app.clone(), first.target.clone(), json::to_bytes(&content), now)
+        };
+        let max_age = snapshot.max_age(&first.target).unwrap_or_default();
+        let delivery = Delivery {
+            to: first.to.clone(),
+            contact: first.contact.clone(),
+            subscription: first.subscription.clone(),
+            revision: window.revision,
+            priority: window.held.iter().map(|held| held.priority).min().unwrap_or_default(),
+            ..Delivery::new(first.app.clone(), first.target.clone(), now, max_age)
+        };
+        let category =
+            message.category.as_ref().and_then(|name| Some((name, &**snapshot.categories.get(name)?)));
+        let cap = Cap::of(delivery.contact.as_ref(), category);
+        Ok(Prepared::single(message, Planned { cap, ..delivery.into() }))
+    }
+}

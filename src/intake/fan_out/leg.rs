@@ -1,0 +1,225 @@
+//! One way that a message goes, and the delivery that it makes for each recipient.
+
+use super::{Draft, Setting, unknown};
+use crate::catalog::{LiveChannel, LiveTemplate};
+use crate::dispatch::{address_for, hold_back, outgoing};
+use crate::model::{
+    Contact, Content, Delivery, Hash, Invalid, Message, Name, Recipient, Status, Subscription, WaitingFor,
+    hash_of, require,
+};
+use crate::providers::{Addressing, Outgoing};
+use crate::store::ledger::{Cap, DigestSlot, Planned};
+
+const MAX_ADDRESS_BYTES: usize = 4096;
+static NOBODY: Recipient = Recipient { address: None, contact: None, data: None };
+
+pub(super) struct Leg<'a> {
+    setting: &'a Setting<'a>,
+    subscription: Option<&'a Subscription>,
+    message: &'a Message,
+    content: &'a Content,
+    template: Option<&'a LiveTemplate>,
+    /// What all its deliveries have in common.
+    blank: Delivery,
+}
+
+/// Why a recipient gets nothing.
+enum Failure {
+    /// The sender can mend it, and is told.
+    Request(Invalid),
+    /// A subscription or a contact is at fault. That must not hold up the others, so it ends one delivery.
+    Elsewhere(String),
+}
+
+impl<'a> Leg<'a> {
+    pub fn new(
+        draft: &'a Draft,
+        subscription: Option<&'a Subscription>,
+        message: &'a Message,
+        content: &'a Content,
+        setting: &'a Setting<'a>,
+    ) -> Option<Self> {
+        let (request, snapshot, now) = (&draft.request, setting.snapshot, setting.now);
+        let target = subscription.map_or(Some(draft.target.clone()), Subscription::target)?;
+        let subscribed = subscription.and_then(|one| snapshot.templates.get(one.template.as_ref()?));
+        let template = subscribed.or(draft.template.as_ref()).map(|live| &**live);
+        let defaults = template.map(|live| &live.definition);
+        let asked = request.priority.or(defaults.and_then(|template| template.priority)).unwrap_or_default();
+        let ttl = subscription
+            .and_then(|one| one.ttl)
+            .or(request.ttl)
+            .or(defaults.and_then(|template| template.ttl));
+        let send_at = request.send_at.unwrap_or(now + request.delay.unwrap_or_default().0);
+        let max_age = snapshot.max_age(&target)?;
+        let mut blank = Delivery {
+            subscription: subscription.map(|one| one.name.clone()),
+            revision: template.map(|live| live.revision),
+            priority: subscription.and_then(|one| one.priority).unwrap_or(asked.max(draft.ceiling)),
+            waiting_for: if send_at > now { WaitingFor::Schedule } else { WaitingFor::Turn },
+            expires_at: ttl.map(|ttl| send_at + ttl.0),
+            sensitive: message.sensitive,
+            ..Delivery::new(message.app.clone(), target, now, max_age)
+        };
+        blank.schedule(send_at.max(now), max_age);
+        Some(Self { setting, subscription, message, content, template, blank })
+    }
+
+    pub fn plan(&self, recipients: &[Recipient], deliveries: &mut Vec<Planned>) -> Result<(), Invalid> {
+        let mut checked_for = None;
+        for (index, recipient) in
+            recipients.iter().chain(recipients.is_empty().then_some(&NOBODY)).enumerate()
+        {
+            let mut planned = Planned::from(self.blank.clone());
+            let contact = recipient.contact.as_ref().and_then(|name| self.setting.contacts.get(name));
+            let field = || if recipients.is_empty() { "to".into() } else { format!("to[{index}]") };
+            let mut fill = || {
+                self.address(&mut planned, recipient, contact).map_err(|failure| match failure {
+                    Failure::Request(fault) if self.subscription.is_none() => {
+                        Failure::Request(fault.under(field()))
+                    }
+                    Failure::Request(fault) => Failure::Elsewhere(fault.cause),
+                    elsewhere => elsewhere,
+                })?;
+                // Content differs between recipients only by their own data and their locale.
+                let locale =
+                    self.content.locale.as_deref().or(contact.and_then(|contact| contact.locale.as_deref()));
+                if recipient.data.is_some() || checked_for != Some(locale) {
+                    self.check(&planned.delivery, recipient, contact, locale)?;
+                    checked_for = recipient.data.is_none().then_some(locale);
+                }
+                Ok(())
+            };
+            match fill() {
+                Ok(()) => self.apply_rules(&mut planned, contact),
+                Err(Failure::Request(fault)) => return Err(fault),
+                Err(Failure::Elsewhere(reason)) => {
+                    planned.delivery.end(Status::Dead, Some(reason), self.setting.now)
+                }
+            }
+            deliveries.push(planned);
+        }
+        Ok(())
+    }
+
+    /// The first success among the target's channels, or else the first one's failure.
+    fn on_any_channel<T, E>(
+        &self,
+        ask: impl Fn(&LiveChannel) -> Option<Result<T, E>>,
+    ) -> Result<Option<T>, E> {
+        let mut first_failure = None;
+        for answer in self.setting.snapshot.channels_of(&self.blank.target).filter_map(|channel| ask(channel))
+        {
+            match answer {
+                Ok(found) => return Ok(Some(found)),
+                Err(failure) => first_failure = first_failure.or(Some(failure)),
+            }
+        }
+        first_failure.map_or(Ok(None), Err)
+    }
+
+    fn address(
+        &self,
+        planned: &mut Planned,
+        recipient: &Recipient,
+        contact: Option<&Contact>,
+    ) -> Result<(), Failure> {
+        let Planned { delivery, addresses, .. } = planned;
+        let seal =
+            |data: &[u8]| if delivery.sensitive { self.setting.cipher.seal(data) } else { data.to_vec() };
+        delivery.data = recipient.data.as_ref().map(|data| seal(data.get().as_bytes()));
+        delivery.contact.clone_from(&recipient.contact);
+        if let Some(name) = &recipient.contact {
+            let contact = contact.ok_or_else(|| Failure::Request(unknown("contact", name)))?;
+            *addresses = contact.addresses.values().cloned().chain([name.to_string()]).collect();
+            let to = self
+                .on_any_channel(|channel| Some(address_for(name, contact, channel.provider.addressing())));
+            delivery.to = to.map_err(Failure::Elsewhere)?.flatten().map(String::from);
+            return Ok(());
+        }
+        let region = self.setting.snapshot.settings.default_region.as_deref();
+        let to = self.on_any_channel(|channel| match (&recipient.address, channel.provider.addressing()) {
+            (None, Addressing::Required(kind)) => {
+                Some(Err(format!("the channel {} needs a recipient ({kind})", channel.name)))
+            }
+            (None, _) => Some(Ok(None)),
+            (Some(address), _) => Some(channel.provider.normalize(address, region).map(Some)),
+        });
+        delivery.to = to.map_err(|cause| Failure::Request(Invalid::new("", cause)))?.flatten();
+        let fits = delivery.to.as_ref().is_none_or(|to| to.len() <= MAX_ADDRESS_BYTES);
+        require(fits, "", format_args!("an address is at most {MAX_ADDRESS_BYTES} bytes"))
+            .map_err(Failure::Request)
+    }
+
+    /// Renders the content as a channel would, to refuse now what could never be sent.
+    fn check(
+        &self,
+        delivery: &Delivery,
+        recipient: &Recipient,
+        contact: Option<&Contact>,
+        locale: Option<&str>,
+    ) -> Result<(), Failure> {
+        let checked = self.on_any_channel(|channel| {
+            let addressing = channel.provider.addressing();
+            let to = match recipient.contact.as_ref().zip(contact) {
+                Some((name, contact)) => address_for(name, contact, addressing).ok()?,
+                None => delivery.to.as_deref().filter(|_| addressing != Addressing::None),
+            };
+            Some(channel.provider.check(&Outgoing {
+                to,
+                locale,
+                recipient_data: recipient.data.as_ref(),
+                template: self.template.map(|live| &*live.compiled),
+                ..outgoing(delivery, self.message, self.content, &channel.name)
+            }))
+        });
+        let is_senders_own =
+            self.subscription.is_none_or(|one| one.template.is_none() && self.template.is_some());
+        checked.map(drop).map_err(|fault| {
+            if is_senders_own { Failure::Request(fault) } else { Failure::Elsewhere(fault.to_string()) }
+        })
+    }
+
+    /// Opt-outs, quiet hours, digests, caps and ordering.
+    fn apply_rules(&self, planned: &mut Planned, contact: Option<&Contact>) {
+        let Setting { snapshot, now, .. } = *self.setting;
+        let (delivery, name) = (&mut planned.delivery, self.message.category.as_ref());
+        let category = name.and_then(|name| snapshot.categories.get(name)).filter(|_| contact.is_some());
+        // For a scheduled message, wishes are read when it is due: they may well have changed by then.
+        if let Some(contact) = contact.filter(|_| delivery.due <= now) {
+            hold_back(delivery, contact, name, snapshot, now, now);
+        }
+        let digest = self
+            .subscription
+            .and_then(|one| one.digest.as_ref())
+            .or(category.and_then(|one| one.digest.as_ref()));
+        // A digest would show what a sensitive message hides.
+        if let Some(digest) = digest.filter(|_| !delivery.sensitive) {
+            let window = digest.window.0;
+            let period =
+                if delivery.due > now { delivery.due.0 / (window.as_micros() as i64).max(1) } else { 0 };
+            let group = [name.map_or("", |name| name).as_bytes(), &period.to_le_bytes()].concat();
+            let revision = digest
+                .template
+                .as_ref()
+                .and_then(|name| snapshot.templates.get(name))
+                .map(|live| live.revision);
+            delivery.schedule(delivery.due, window + snapshot.max_age(&delivery.target).unwrap_or_default());
+            planned.digest = Some(DigestSlot { hash: self.stream_of(delivery, &group), window, revision });
+        } else {
+            planned.cap = Cap::of(delivery.contact.as_ref(), name.zip(category.map(|one| &**one)));
+            delivery.lane =
+                self.message.ordering_key.as_ref().map(|key| self.stream_of(delivery, key.as_bytes()));
+        }
+    }
+
+    /// Identifies what one app sends under `key` to this target, subscription and recipient.
+    fn stream_of(&self, delivery: &Delivery, key: &[u8]) -> Hash {
+        let target = &self.message.target;
+        let named = |name: Option<&'_ Name>| name.map_or(String::new(), Name::to_string);
+        let (subscription, contact) =
+            (named(delivery.subscription.as_ref()), named(delivery.contact.as_ref()));
+        let address = delivery.to.as_deref().filter(|_| contact.is_empty()).unwrap_or_default();
+        let parts = [&delivery.app, target.kind(), target.name(), &subscription, &contact, address];
+        hash_of(parts.map(str::as_bytes).into_iter().chain([key]))
+    }
+}

@@ -1,0 +1,78 @@
+//! Each app's own limit on the messages that it hands in.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::{Intake, Refusal};
+use crate::dispatch::Limits;
+use crate::model::{Name, Pace, RateLimit};
+
+#[derive(Default)]
+pub(super) struct Quotas(Mutex<HashMap<Name, (Vec<Pace>, Limits)>>);
+
+impl Quotas {
+    fn take(&self, app: &Name, paces: Vec<Pace>, count: u32) -> Result<(), Duration> {
+        let (mut all, now) = (self.0.lock(), Instant::now());
+        let (known, limits) = all.entry(app.clone()).or_insert_with(|| (Vec::new(), Limits::new(now)));
+        if *known != paces {
+            limits.set(paces.iter().copied(), now);
+            *known = paces;
+        }
+        limits.take(count, now)
+    }
+}
+
+impl Intake {
+    fn paces(&self, app: &Name) -> Vec<Pace> {
+        let snapshot = self.base.catalog.snapshot();
+        snapshot
+            .apps
+            .get(app)
+            .into_iter()
+            .flat_map(|app| &app.rate_limits)
+            .map(RateLimit::bursting_pace)
+            .collect()
+    }
+
+    pub(super) async fn take_quota(&self, app: &Name, count: usize) -> Result<(), Refusal> {
+        let paces = self.paces(app);
+        let Some(narrowest) = paces.iter().min_by_key(|pace| pace.burst) else { return Ok(()) };
+        if count > narrowest.burst as usize {
+            let cause = format!("the app {app} may hand in at most {} messages at once", narrowest.burst);
+            return Err(Refusal::RateLimited { cause, retry_after: narrowest.interval * narrowest.burst });
+        }
+        let over = |retry_after| Refusal::RateLimited {
+            cause: format!("the app {app} is over its rate limit"),
+            retry_after,
+        };
+        self.take(app, paces, count as u32).await.map_err(over)
+    }
+
+    /// Waits until some of `wanted` messages may be handed in, and gives how many.
+    pub(super) async fn wait_for_quota(&self, app: &Name, wanted: usize) -> usize {
+        loop {
+            let paces = self.paces(app);
+            // A tenth of the burst at a time keeps the flow even.
+            let Some(step) = paces.iter().map(|pace| pace.burst.div_ceil(10)).min() else { return wanted };
+            let count = wanted.min(step as usize);
+            match self.take(app, paces, count as u32).await {
+                Ok(()) => return count,
+                Err(wait) => tokio::time::sleep(wait.min(Duration::from_secs(1))).await,
+            }
+        }
+    }
+
+    async fn take(&self, app: &Name, paces: Vec<Pace>, count: u32) -> Result<(), Duration> {
+        if let Some(redis) = &self.base.redis
+            && let Some(answer) = Box::pin(redis.take(&format!("app:{app}"), &paces, count)).await
+        {
+            return answer;
+        }
+        let sharers = self.dispatcher.rate_sharers();
+        // The burst stays whole, or a batch that is within the limit might never pass.
+        let share = |pace: Pace| Pace { burst: pace.burst, ..pace.shared_by(sharers) };
+        self.quotas.take(app, paces.into_iter().map(share).collect(), count)
+    }
+}
