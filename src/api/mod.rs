@@ -2,34 +2,50 @@
 //! takes each service that it needs as a `web::Data` of its own.
 
 mod actions;
+mod app;
+mod apply;
 mod audit_log;
 mod caller;
+mod contacts;
+mod definitions;
 mod error;
 mod extract;
 mod history;
 mod inbound;
 mod jobs;
+mod keys;
+mod matching;
 mod messages;
+mod named;
+mod openapi;
 mod overview;
 mod page;
+mod pause;
+mod precondition;
+mod preferences;
 mod preview;
 mod pull;
 mod receipts;
+mod revisions;
 mod session;
 mod status;
+mod ui;
 mod uploads;
 
 pub use utoipa_actix_web::service_config::ServiceConfig;
 
+pub use self::app::app;
+pub use self::apply::{Applied, AppliedChange};
 pub use self::audit_log::audit;
 pub use self::caller::{AdminToken, Caller};
 pub use self::error::{ApiError, ApiResult, Problem};
 pub use self::extract::{Body, Chunks, Path, Query, RawBody};
+pub use self::openapi::document as openapi_document;
 pub use self::page::{Page, PageQuery, page_size};
 pub use crate::catalog::Role;
 
 /// Routes are tried in this order, so the busiest come first.
-pub fn routes(config: &mut ServiceConfig) {
+fn routes(config: &mut ServiceConfig) {
     config
         .configure(messages::routes)
         .configure(pull::routes)
@@ -42,6 +58,14 @@ pub fn routes(config: &mut ServiceConfig) {
         .configure(jobs::routes)
         .configure(uploads::routes)
         .configure(preview::routes)
+        .configure(contacts::routes)
+        .configure(definitions::routes)
+        .configure(pause::routes)
+        .configure(keys::routes)
+        .configure(revisions::routes)
+        .configure(matching::routes)
+        .configure(apply::routes)
+        .configure(preferences::routes)
         .configure(session::routes)
         .configure(audit_log::routes);
 }

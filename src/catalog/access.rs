@@ -77,6 +77,14 @@ pub struct AppKey {
     pub created_at: Time,
 }
 
+impl AppKey {
+    /// Sorts by age.
+    pub fn id(&self) -> Name {
+        let id = format!("key_{:013x}{}", self.created_at.0, hex::encode(&self.hash[..3]));
+        id.parse().expect("hex digits make a name")
+    }
+}
+
 /// All that is kept of a key or a session. Comparing these shows an attacker nothing by its timing.
 pub fn token_hash(token: &str) -> Hash {
     hash_of([token.as_bytes()])

@@ -22,6 +22,12 @@ impl Conn {
         Ok(found.into_iter().map(|(name, contact)| (name, contact.0)).collect())
     }
 
+    /// Makes an empty one to lock, since a missing row cannot be locked. False if there was one.
+    pub async fn reserve_contact(&mut self, name: &Name) -> Result<bool> {
+        let row = values![name, "", Json(Contact::default())];
+        Ok(self.insert("contacts (name, search, body)", vec![row], OnConflict::Skip).await? > 0)
+    }
+
     pub async fn lock_contact(&mut self, name: &Name) -> Result<Option<Contact>> {
         let sql = sql!("SELECT body FROM contacts WHERE name = ?", name).push(self.dialect().for_update());
         Ok(self.first::<Json<Contact>>(sql).await?.map(|contact| contact.0))
