@@ -4,51 +4,64 @@ mod banner;
 mod http;
 pub mod installation;
 mod process;
+mod services;
 
-use actix_web::web::{Data, ServiceConfig};
-use tokio_util::sync::CancellationToken;
+use std::time::Duration;
+
+use anyhow::Context;
+use tokio::time::{Instant, timeout};
 
 use self::http::Listener;
 use self::installation::Installation;
+use self::services::Services;
 use crate::api::AdminToken;
-use crate::config::Config;
-use crate::telemetry::Dependencies;
+use crate::config::{Config, Secret};
+use crate::dispatch::Dispatcher;
+use crate::telemetry::traces;
+
+/// How long a stopping node waits for a step that needs the database, which may be down.
+const LAST_STEP: Duration = Duration::from_secs(5);
 
 pub async fn serve(config: Config) -> anyhow::Result<()> {
     process::start_logging(&config)?;
     let open_files = process::raise_open_file_limit();
-    let stop_requested = process::stop_signal()?;
+    let stop = process::stop_signal()?;
     let lock = installation::lock(&config)?;
     let listener = Listener::bind(&config.listen)?;
-    let Installation { store, catalog } =
-        Installation::open_or_create(&config, listener.links(&config)).await?;
+    let export = |endpoint: &Secret| traces::export_to(endpoint.expose()).context("otlp_endpoint");
+    let exporter = config.otlp_endpoint.as_ref().map(export).transpose()?;
+    let installation = Installation::open_or_create(&config, listener.links(&config)).await?;
     let admin_token = AdminToken::new(&installation::admin_token(&config)?);
-    let is_first_start = catalog.seed().await?;
+    let is_first_start = installation.catalog.seed().await?;
+    let store = installation.store.clone();
 
-    let stop = CancellationToken::new();
-    let following = tokio::spawn(catalog.clone().run(stop.clone()));
-
-    let services = {
-        let (config, store, catalog) =
-            (Data::new(config.clone()), Data::new(store.clone()), Data::from(catalog));
-        let (admin_token, dependencies) = (Data::new(admin_token), Data::new(Dependencies::default()));
-        move |app: &mut ServiceConfig| {
-            app.app_data(config)
-                .app_data(store)
-                .app_data(catalog)
-                .app_data(admin_token)
-                .app_data(dependencies);
-        }
-    };
+    let sending =
+        Dispatcher::start(services::foundations(installation, &config)?, &config, open_files).await?;
+    let services = Services::new(config.clone(), admin_token, sending.dispatcher().clone())?;
+    let background = services.spawn(&stop);
     let url = listener.url();
-    let server = listener.serve(services, &config, open_files, stop_requested)?;
+    let server = listener.serve(|app| services.register(app), &config, open_files, stop.clone())?;
     banner::print(&config, &url, is_first_start);
-    server.await?;
 
-    stop.cancel();
-    following.await?;
-    store.close().await;
+    let serving = async {
+        let served = server.await;
+        stop.cancel();
+        served
+    };
+    let draining = async {
+        stop.cancelled().await;
+        sending.begin_to_stop();
+        Instant::now() + config.shutdown_grace.0
+    };
+    // Requests and brokers finish first, since they still need the writer.
+    let (served, deadline) = tokio::join!(serving, draining);
+    let _ = timeout(LAST_STEP, background.join_all()).await;
+    sending.stop(deadline).await;
+    let _ = timeout(LAST_STEP, store.close()).await;
+    if let Some(exporter) = exporter {
+        let _ = tokio::task::spawn_blocking(move || exporter.shutdown()).await;
+    }
     drop(lock);
     tracing::info!("stopped");
-    Ok(())
+    Ok(served?)
 }

@@ -38,11 +38,14 @@ impl HttpClient for Exporting {
 }
 
 /// Starts sending spans to an OTLP/HTTP collector. Shut the result down to send the last ones.
-pub fn export_to(endpoint: &str, client: reqwest::ClientBuilder) -> anyhow::Result<SdkTracerProvider> {
+pub fn export_to(endpoint: &str) -> anyhow::Result<SdkTracerProvider> {
     let base = endpoint.trim_end_matches('/').trim_end_matches("/v1/traces");
     let exporter = SpanExporter::builder()
         .with_http()
-        .with_http_client(Exporting(client.timeout(EXPORT_TIMEOUT).build()?, Handle::current()))
+        .with_http_client(Exporting(
+            reqwest::Client::builder().timeout(EXPORT_TIMEOUT).build()?,
+            Handle::current(),
+        ))
         .with_endpoint(format!("{base}/v1/traces"))
         .build()?;
     let resource = Resource::builder().with_service_name("belfry").build();
