@@ -2,6 +2,7 @@
 
 mod alarms;
 mod answer;
+pub mod broker;
 mod digests;
 mod fan_out;
 mod keys;
