@@ -132,18 +132,39 @@ start_ntfy() {
     provide NTFY_URL "http://127.0.0.1:$(port http)"
 }
 
-# Each test runs its own, with its own configuration.
+# Each test runs its own Alertmanager or Prometheus, with its own configuration.
 start_alertmanager() {
     local root
     root=$(from_debian /usr/bin/prometheus-alertmanager prometheus-alertmanager)
     provide ALERTMANAGER "${root%/}/usr/bin/prometheus-alertmanager"
 }
 
+start_prometheus() {
+    local bin
+    bin=$(tools_prometheus)
+    provide PROMETHEUS_BIN "$bin"
+}
+
 start_python() {
-    local python=$cache/python/bin/python
-    if ! "$python" -c 'import cloudevents, standardwebhooks' 2>/dev/null; then
-        python3 -m venv "$cache/python"
-        "$python" -m pip install --quiet --disable-pip-version-check cloudevents standardwebhooks
-    fi
-    provide PYTHON "$python"
+    local bin
+    bin=$(from_pypi python cloudevents standardwebhooks)
+    provide PYTHON "$bin/python"
+}
+
+# conda-forge's Prometheus has no promtool.
+tools_prometheus() {
+    local root
+    root=$(from_debian /usr/bin/prometheus prometheus)
+    echo "${root%/}/usr/bin"
+}
+
+tools_linters() {
+    from_conda helm kubernetes-helm
+    local program
+    for program in actionlint caddy docker-compose shellcheck; do from_conda "$program" "$program"; done
+    echo "$conda/bin"
+}
+
+tools_schemathesis() {
+    from_pypi schemathesis 'schemathesis~=4.32.5'
 }
