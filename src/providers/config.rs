@@ -28,6 +28,11 @@ pub(super) trait Settings {
 
     /// `scrubber` knows the values of [`Settings::secrets`].
     fn build(&self, outbound: &Outbound, scrubber: Scrubber) -> Result<Arc<dyn Provider>, Invalid>;
+
+    /// What a channel of this type would send if it set nothing that it can leave out.
+    fn sample_preview(outgoing: &Outgoing) -> Result<Preview, Invalid>
+    where
+        Self: Sized;
 }
 
 /// What a channel gets where it sets nothing itself.
@@ -73,6 +78,14 @@ macro_rules! provider_types {
                     $($kind => Some(from_value(fields).map(Self::$variant)),)+
                     _ => None,
                 }
+            }
+        }
+
+        /// A preview that needs no channel. `None` if `kind` is no provider type.
+        pub fn sample_preview(kind: &str, outgoing: &Outgoing) -> Option<Result<Preview, Invalid>> {
+            match kind {
+                $($kind => Some(<$settings>::sample_preview(outgoing)),)+
+                _ => None,
             }
         }
 

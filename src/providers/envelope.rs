@@ -57,6 +57,11 @@ pub(super) fn data_of<'a>(outgoing: &Outgoing<'a>) -> Option<Cow<'a, RawJson>> {
     merged.or(own.or(shared).map(Cow::Borrowed))
 }
 
+pub(super) fn preview_wrapped(outgoing: &Outgoing, kind: &str) -> Result<Preview, Invalid> {
+    let rendered = render_plain(outgoing, kind)?;
+    Ok(preview(&rendered, &wrap(outgoing, &rendered)))
+}
+
 pub(super) fn preview(rendered: &Rendered, payload: &[u8]) -> Preview {
     Preview {
         title: rendered.title().map(Into::into),

@@ -25,6 +25,10 @@ impl Settings for LogConfig {
         ProviderDefaults::new(128, &[])
     }
 
+    fn sample_preview(outgoing: &Outgoing) -> Result<Preview, Invalid> {
+        envelope::preview_wrapped(outgoing, KIND)
+    }
+
     fn build(&self, _: &Outbound, _: Scrubber) -> Result<Arc<dyn Provider>, Invalid> {
         Ok(Arc::new(self.clone()))
     }
@@ -41,8 +45,7 @@ impl Provider for LogConfig {
     }
 
     fn preview(&self, outgoing: &Outgoing<'_>) -> Result<Preview, Invalid> {
-        let rendered = render_plain(outgoing, KIND)?;
-        Ok(envelope::preview(&rendered, &envelope::wrap(outgoing, &rendered)))
+        Self::sample_preview(outgoing)
     }
 
     async fn send(&self, outgoing: &Outgoing<'_>) -> Reply {

@@ -24,7 +24,7 @@ use serde::de::DeserializeOwned;
 use utoipa::ToSchema;
 
 pub use self::address::{is_region, normalize_address};
-pub use self::config::{PROVIDER_TYPES, ProviderConfig, ProviderDefaults};
+pub use self::config::{PROVIDER_TYPES, ProviderConfig, ProviderDefaults, sample_preview};
 pub use self::envelope::envelope;
 pub use self::outbound::{Outbound, OutboundConfig};
 pub use self::pull::PullConfig;

@@ -38,6 +38,10 @@ impl Settings for PullConfig {
         ProviderDefaults::new(128, &[])
     }
 
+    fn sample_preview(outgoing: &Outgoing) -> Result<Preview, Invalid> {
+        envelope::preview_wrapped(outgoing, KIND)
+    }
+
     fn build(&self, _: &Outbound, _: Scrubber) -> Result<Arc<dyn Provider>, Invalid> {
         let allowed = Span(Duration::from_millis(10))..=Span::hours(12);
         require(allowed.contains(&self.visibility), "visibility", "must be from 10ms to 12h")?;
@@ -57,7 +61,7 @@ impl Provider for PullConfig {
     }
 
     fn preview(&self, outgoing: &Outgoing<'_>) -> Result<Preview, Invalid> {
-        Ok(envelope::preview(&render_plain(outgoing, KIND)?, &envelope(outgoing)?))
+        Self::sample_preview(outgoing)
     }
 
     async fn send(&self, _: &Outgoing<'_>) -> Reply {

@@ -74,11 +74,11 @@ impl<'a> SecretField<'a> {
     }
 }
 
-/// Long, and not just lowercase words.
+/// Very long, or with a part that is too long or too mixed to be a word.
 fn looks_like_token(segment: &str) -> bool {
-    let is_mixed = segment.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase());
-    let longest_word = segment.split(['-', '_', '.']).map(str::len).max().unwrap_or(0);
-    !segment.starts_with('{') && (segment.len() >= 12 && is_mixed || longest_word >= 20)
+    let is_mixed = |word: &str| word.contains(|c: char| c.is_ascii_digit() || c.is_ascii_uppercase());
+    let is_random = |word: &str| word.len() >= 20 || word.len() >= 8 && is_mixed(word);
+    !segment.starts_with('{') && (segment.len() >= 32 || segment.split(['-', '_', '.']).any(is_random))
 }
 
 /// Removes a channel's secrets from a reply, since servers like to echo the request that they refuse.
@@ -92,7 +92,11 @@ impl Scrubber {
     pub fn new(fields: &[SecretField]) -> Result<Self, Invalid> {
         let mut scrubber = Self::default();
         for field in fields {
-            require(!field.value.trim().is_empty(), &field.field, "must not be empty")?;
+            let trimmed = field.value.trim();
+            require(!trimmed.is_empty(), &field.field, "must not be empty")?;
+            // A key file ends in a line break; a token that does was copied with one by mistake.
+            let is_clean = trimmed == field.value || trimmed.contains(char::is_whitespace);
+            require(is_clean, &field.field, "starts or ends with a space or a line break")?;
             let mut hidden = field.hidden(field.secrecy);
             if field.secrecy == Secrecy::UrlPath {
                 hidden.extend(field.hidden(Secrecy::UrlTokens));

@@ -12,7 +12,7 @@ use crate::model::{Format, Time};
 use crate::providers::vendor::*;
 
 /// A DingTalk (钉钉) custom robot.
-#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Dingtalk {
     /// The robot's webhook URL, as DingTalk shows it.

@@ -13,7 +13,7 @@ use crate::providers::vendor::*;
 const USER_AGENT: &str = concat!("DiscordBot (Belfry, ", env!("CARGO_PKG_VERSION"), ")");
 
 /// A Discord channel's webhook.
-#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Discord {
     /// The webhook URL, as Discord shows it. Add ?thread_id=… to post in a thread.

@@ -15,7 +15,7 @@ use crate::providers::vendor::*;
 const MAX_PAYLOAD_BYTES: usize = 19_900;
 
 /// A Feishu (飞书) or Lark custom bot.
-#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Feishu {
     /// The bot's webhook URL, as Feishu shows it.

@@ -9,7 +9,7 @@ use crate::model::Format;
 use crate::providers::vendor::*;
 
 /// A Slack incoming webhook.
-#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Slack {
     /// The webhook URL, as Slack shows it.

@@ -8,7 +8,7 @@ use super::slack;
 use crate::providers::vendor::*;
 
 /// A Slack app's bot. Recipients are channel or member ids.
-#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SlackBot {
     /// The bot token, which starts with xoxb-. It needs the scope chat:write.

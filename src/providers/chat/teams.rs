@@ -10,8 +10,11 @@ use crate::render::{Block, BlockKind, Run};
 /// Teams takes 28 KB after its own wrapping, and drops a larger card long after it has replied.
 const MAX_PAYLOAD_BYTES: usize = 20_000;
 
+/// This many never fit, so building more only wastes time.
+const TOO_MANY_LINES: usize = MAX_PAYLOAD_BYTES / 64;
+
 /// A Teams channel or chat, through the workflow "Send webhook alerts".
-#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Teams {
     /// The workflow's URL, as Teams shows it.
@@ -39,7 +42,7 @@ impl Vendor for Teams {
     fn compose(&self, _: &Outgoing, content: &Rendered, _: NoOptions) -> Result<Draft, Invalid> {
         require_text(content)?;
         Draft::within_bytes(MAX_PAYLOAD_BYTES, &content.titled_document(), |document| {
-            let body: Vec<_> = document.blocks.iter().flat_map(rich_text).collect();
+            let body: Vec<_> = document.blocks.iter().flat_map(rich_text).take(TOO_MANY_LINES).collect();
             let card =
                 json!({"type": "AdaptiveCard", "version": "1.2", "msteams": {"width": "Full"}, "body": body});
             let attachment = json!({"contentType": "application/vnd.microsoft.card.adaptive", "contentUrl": null, "content": card});
@@ -67,6 +70,9 @@ impl Vendor for Teams {
 fn rich_text(block: &Block) -> Vec<Value> {
     let (mut elements, mut has_gap) = (Vec::new(), !block.tight);
     for line in block.lines() {
+        if elements.len() == TOO_MANY_LINES {
+            break;
+        }
         if line.is_empty() {
             has_gap = true;
             continue;

@@ -10,7 +10,7 @@ const MAX_SHOWN: Limit = Limit::Chars(4096);
 const MAX_MARKED_UP: Limit = Limit::Bytes(32_768);
 
 /// A Telegram bot. Recipients are chat ids.
-#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Telegram {
     /// The token from BotFather.

@@ -20,7 +20,7 @@ const VALUE_LIMITS: [(&str, usize); 6] = [
 ];
 
 /// A verified WeChat service account (微信服务号). Recipients are openids.
-#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Wechat {
     /// The account's AppID.

@@ -9,7 +9,7 @@ use crate::model::Format;
 use crate::providers::vendor::*;
 
 /// A WeCom (企业微信) group robot.
-#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Wecom {
     /// The robot's webhook URL, as WeCom shows it.

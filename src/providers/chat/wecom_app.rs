@@ -19,7 +19,7 @@ const MEMBER_LIMITS: [(usize, Duration); 2] = [(30, Duration::from_secs(60)), (1
 const HOUR: Duration = Duration::from_secs(3600);
 
 /// A WeCom (企业微信) application. Recipients are members' userids.
-#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WecomApp {
     /// The company's id (企业ID).

@@ -17,7 +17,7 @@ use crate::providers::vendor::*;
 const TOKEN_LIFETIME: Duration = Duration::from_secs(45 * 60);
 
 /// Apple push notifications, with a signing key. Recipients are device tokens.
-#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Apns {
     /// The developer account's Team ID.

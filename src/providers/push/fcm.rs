@@ -18,7 +18,7 @@ const SCOPE: &str = "https://www.googleapis.com/auth/firebase.messaging";
 const LONGEST_TTL_SECONDS: u64 = 28 * 86_400;
 
 /// Firebase Cloud Messaging. Recipients are registration tokens, or /topics/NAME.
-#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Fcm {
     /// The contents of the service account's JSON key file.

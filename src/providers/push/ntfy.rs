@@ -13,7 +13,7 @@ const ATTACHMENT_BYTES: usize = 4096;
 const MAX_PAYLOAD_BYTES: usize = 8000;
 
 /// An ntfy server. Recipients are topics.
-#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Ntfy {
     /// Where messages without a recipient go.

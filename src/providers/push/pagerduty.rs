@@ -9,7 +9,7 @@ use crate::model::Priority;
 use crate::providers::vendor::*;
 
 /// A PagerDuty service's Events API v2 integration.
-#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Pagerduty {
     /// The integration key.

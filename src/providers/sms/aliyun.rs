@@ -16,7 +16,7 @@ use crate::render::percent_encode;
 const MAX_VALUE_CHARS: usize = 35;
 
 /// Alibaba Cloud SMS (阿里云短信). Recipients are phone numbers.
-#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AliyunSms {
     /// The AccessKey ID.

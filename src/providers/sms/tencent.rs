@@ -15,7 +15,7 @@ use crate::providers::{Callback, Receipt, ReceiptError, Receipts};
 const MAX_CHARS: usize = 500;
 
 /// Tencent Cloud SMS (腾讯云短信). Recipients are phone numbers.
-#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TencentSms {
     /// The API key's SecretId.

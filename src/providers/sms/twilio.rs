@@ -14,7 +14,7 @@ use crate::providers::vendor::*;
 use crate::providers::{Callback, MASK, Receipt, ReceiptError, Receipts};
 
 /// Twilio SMS. Recipients are phone numbers.
-#[derive(Clone, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Twilio {
     /// The account's SID, which starts with AC.

@@ -53,6 +53,10 @@ impl Settings for SmtpConfig {
         &self.url
     }
 
+    fn sample_preview(outgoing: &Outgoing) -> Result<Preview, Invalid> {
+        preview(&mail::mailbox("from", "sender@example.com")?, outgoing)
+    }
+
     fn build(&self, outbound: &Outbound, mut scrubber: Scrubber) -> Result<Arc<dyn Provider>, Invalid> {
         let from = mail::mailbox("from", &self.from)?;
         let relay = Relay::new(&self.url, from.email.domain(), outbound)
@@ -77,11 +81,7 @@ impl Provider for Smtp {
     }
 
     fn preview(&self, outgoing: &Outgoing<'_>) -> Result<Preview, Invalid> {
-        let mail = Mail::read(outgoing)?;
-        let text = mail.text();
-        let payload = String::from_utf8_lossy(&mail.message(&self.from, text.clone())?.formatted()).into();
-        let (title, shortened) = (Some(text.subject.value), text.subject.shortened);
-        Ok(Preview { title, body: Some(text.plain), html: text.html, payload, shortened })
+        preview(&self.from, outgoing)
     }
 
     async fn send(&self, outgoing: &Outgoing<'_>) -> Reply {
@@ -95,4 +95,12 @@ impl Provider for Smtp {
         };
         reply.cleaned(&self.scrubber)
     }
+}
+
+fn preview(from: &Mailbox, outgoing: &Outgoing) -> Result<Preview, Invalid> {
+    let mail = Mail::read(outgoing)?;
+    let text = mail.text();
+    let payload = String::from_utf8_lossy(&mail.message(from, text.clone())?.formatted()).into();
+    let (title, shortened) = (Some(text.subject.value), text.subject.shortened);
+    Ok(Preview { title, body: Some(text.plain), html: text.html, payload, shortened })
 }

@@ -9,12 +9,12 @@ use url::Url;
 use utoipa::ToSchema;
 
 use super::signature::{Signer, parse_key};
-use super::{Body, Expect, Webhook};
+use super::{Body, Expect, KIND, Webhook};
 use crate::model::{Invalid, require};
 use crate::providers::config::Settings;
 use crate::providers::outbound::{basic_credentials, url_credentials};
 use crate::providers::secrets::{MASK, Scrubber, Secrecy, SecretField};
-use crate::providers::{Outbound, Provider, ProviderDefaults};
+use crate::providers::{Outbound, Outgoing, Preview, Provider, ProviderDefaults, envelope};
 use crate::render::{Escape, Snippet};
 
 const JSON: &str = "application/json";
@@ -117,6 +117,10 @@ impl Settings for WebhookConfig {
 
     fn destination(&self) -> &str {
         &self.url
+    }
+
+    fn sample_preview(outgoing: &Outgoing) -> Result<Preview, Invalid> {
+        envelope::preview_wrapped(outgoing, KIND)
     }
 
     fn build(&self, outbound: &Outbound, mut scrubber: Scrubber) -> Result<Arc<dyn Provider>, Invalid> {
