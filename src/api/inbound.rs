@@ -1,3 +1,113 @@
-use super::ServiceConfig;
+//! Other systems' formats, published to a topic as they are.
 
-pub fn routes(_config: &mut ServiceConfig) {}
+use actix_web::http::header;
+use actix_web::web::Data;
+use actix_web::{HttpRequest, HttpResponse, post};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::messages::{refused, sender};
+use super::{ApiError, ApiResult, Caller, Path, Query, RawBody, ServiceConfig};
+use crate::intake::formats::cloudevents::Events;
+use crate::intake::formats::{alertmanager, cloudevents};
+use crate::intake::{Accepted, Intake, Refusal};
+use crate::model::{MAX_BATCH_BYTES, Name, Span, require};
+
+const LONGEST_DEDUP_WINDOW: Span = Span::hours(24);
+
+pub fn routes(config: &mut ServiceConfig) {
+    config.service(publish_cloudevents).service(publish_alerts);
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(untagged)]
+enum AcceptedEvents {
+    One(Accepted),
+    Batch { items: Vec<Accepted> },
+}
+
+fn reply(answer: Accepted) -> HttpResponse {
+    if answer.duplicate { HttpResponse::Ok() } else { HttpResponse::Accepted() }
+        .json(AcceptedEvents::One(answer))
+}
+
+/// Publish CloudEvents
+///
+/// Version 1.0 in binary, structured or batch mode. The same source and id within 24 hours are a duplicate.
+#[utoipa::path(
+    tag = "Sending",
+    params(("name" = Name, Path)),
+    request_body(content(
+        (Object = "application/cloudevents+json"),
+        (Vec<Object> = "application/cloudevents-batch+json"),
+        (String = "*/*"),
+    )),
+    responses(
+        (status = 202, description = "Stored", body = AcceptedEvents),
+        (status = 200, description = "A duplicate", body = Accepted),
+    ),
+)]
+#[post("/v1/topics/{name}/cloudevents")]
+async fn publish_cloudevents(
+    caller: Caller,
+    request: HttpRequest,
+    intake: Data<Intake>,
+    Path(topic): Path<Name>,
+    body: RawBody<MAX_BATCH_BYTES>,
+) -> ApiResult<HttpResponse> {
+    let (sender, headers) = (sender(&caller, &request)?, request.headers());
+    intake.refuse_if_behind(&sender)?;
+    let content_type =
+        headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let headers = headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
+    match cloudevents::read(&topic, content_type, headers, &body.0)? {
+        Events::One(message) => {
+            let answers = intake.accept(&sender, vec![*message]).await;
+            Ok(reply(answers.map_err(|refusal| refused(refusal, None))?.swap_remove(0)))
+        }
+        Events::Batch(messages) => {
+            let items =
+                intake.accept(&sender, messages).await.map_err(|refusal| refused(refusal, Some("")))?;
+            Ok(HttpResponse::Accepted().json(AcceptedEvents::Batch { items }))
+        }
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct AlertsQuery {
+    /// How long the same notification counts as a retry; 50s unless given. Keep it below `repeat_interval`.
+    dedup_window: Option<Span>,
+}
+
+/// Publish an Alertmanager or Grafana notification
+#[utoipa::path(
+    tag = "Sending",
+    params(("name" = Name, Path), AlertsQuery),
+    request_body = Object,
+    responses(
+        (status = 202, description = "Stored", body = Accepted),
+        (status = 200, description = "A retry of one that is stored", body = Accepted),
+    ),
+)]
+#[post("/v1/topics/{name}/alertmanager")]
+async fn publish_alerts(
+    caller: Caller,
+    request: HttpRequest,
+    intake: Data<Intake>,
+    Path(topic): Path<Name>,
+    Query(query): Query<AlertsQuery>,
+    body: RawBody<MAX_BATCH_BYTES>,
+) -> ApiResult<HttpResponse> {
+    let sender = sender(&caller, &request)?;
+    intake.refuse_if_behind(&sender)?;
+    let window = query.dedup_window.unwrap_or(alertmanager::DEFAULT_DEDUP_WINDOW);
+    require(window <= LONGEST_DEDUP_WINDOW, "dedup_window", format_args!("at most {LONGEST_DEDUP_WINDOW}"))?;
+    match intake.accept(&sender, vec![alertmanager::read(&topic, &body.0, window)?]).await {
+        Ok(mut answers) => Ok(reply(answers.swap_remove(0))),
+        // Alertmanager gives up on a 429, and retries only 5xx.
+        Err(Refusal::RateLimited { cause, retry_after }) => Err(ApiError::unavailable(cause, retry_after)),
+        Err(refusal) => Err(refused(refusal, None)),
+    }
+}

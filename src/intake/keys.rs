@@ -38,6 +38,13 @@ pub(super) fn keys_of(
         let manner = json::to_bytes(&(dedup_key, priority, send_at, delay, ttl, sensitive));
         key(KeyKind::Idempotency, text, IDEMPOTENCY_WINDOW, &manner)
     });
-    let dedup = request.dedup_key.as_ref().map(|text| key(KeyKind::Dedup, text, DEDUP_WINDOW, b""));
+    let dedup = request.dedup_key.as_ref().map(|text| {
+        let by_content = key(KeyKind::Dedup, text, DEDUP_WINDOW, b"");
+        request.repeat_rule.map_or(by_content, |rule| Key {
+            fingerprint: rule.fingerprint,
+            expires_at: now + rule.window.0,
+            ..by_content
+        })
+    });
     idempotency.into_iter().chain(dedup).collect()
 }

@@ -5,6 +5,7 @@ mod answer;
 pub mod broker;
 mod digests;
 mod fan_out;
+pub mod formats;
 mod keys;
 mod quota;
 mod validate;

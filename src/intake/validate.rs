@@ -3,9 +3,9 @@
 use crate::model::{Invalid, MessageRequest, Recipients, Span, Target, Time, require};
 use crate::providers::PROVIDER_TYPES;
 
-const MAX_KEY_BYTES: usize = 255;
-const MAX_TAGS: usize = 64;
-const MAX_TAG_VALUE_BYTES: usize = 1024;
+pub(super) const MAX_KEY_BYTES: usize = 255;
+pub(super) const MAX_TAGS: usize = 64;
+pub(super) const MAX_TAG_VALUE_BYTES: usize = 1024;
 const MAX_LOCALE_BYTES: usize = 35;
 /// The scanner reads hundreds of deliveries at once, before it knows their sizes.
 const MAX_RECIPIENT_DATA_BYTES: usize = 64 << 10;

@@ -82,6 +82,15 @@ pub struct MessageRequest {
     /// Content and replies are never shown: encrypted while pending, erased after.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub sensitive: bool,
+    #[serde(skip)]
+    pub repeat_rule: Option<RepeatRule>,
+}
+
+/// Replaces the window and the content fingerprint of `dedup_key`, for a format with its own idea of a repeat.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct RepeatRule {
+    pub window: Span,
+    pub fingerprint: i64,
 }
 
 /// Keeps an explicit `null`, which is data like any other.
