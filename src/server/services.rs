@@ -13,6 +13,7 @@ use crate::config::{Config, Secret};
 use crate::dispatch::{Dispatcher, Foundations};
 use crate::history::History;
 use crate::intake::Intake;
+use crate::jobs::Jobs;
 use crate::model::Status;
 use crate::store::Redis;
 use crate::telemetry::Dependencies;
@@ -39,14 +40,16 @@ pub struct Services {
     dispatcher: Arc<Dispatcher>,
     intake: Arc<Intake>,
     history: Arc<History>,
+    jobs: Arc<Jobs>,
 }
 
 impl Services {
     pub fn new(config: Config, admin_token: AdminToken, dispatcher: Arc<Dispatcher>) -> anyhow::Result<Self> {
         let Foundations { store, catalog, dependencies, .. } = dispatcher.foundations().clone();
-        let history = Arc::new(History::new(store, catalog, &config, dependencies)?);
+        let history = Arc::new(History::new(store.clone(), catalog.clone(), &config, dependencies)?);
         let intake = Arc::new(Intake::new(dispatcher.clone()));
-        Ok(Self { config: config.into(), admin_token: admin_token.into(), dispatcher, intake, history })
+        let jobs = Arc::new(Jobs::new(store, catalog, intake.clone(), history.clone(), dispatcher.clone()));
+        Ok(Self { config: config.into(), admin_token: admin_token.into(), dispatcher, intake, history, jobs })
     }
 
     /// Starts what runs in the background until `stop`.
@@ -56,6 +59,7 @@ impl Services {
         tasks.spawn(base.catalog.clone().run(stop.clone()));
         tasks.spawn(self.intake.clone().run(leads(), stop.clone()));
         tasks.spawn(self.history.clone().run(leads(), stop.clone()));
+        tasks.spawn(self.jobs.clone().run(leads(), stop.clone()));
         tasks.spawn(self.clone().record_rollups(stop.clone()));
         if let Some(redis) = base.redis.clone() {
             let stop = stop.clone();
@@ -73,7 +77,8 @@ impl Services {
             .app_data(Data::from(self.admin_token))
             .app_data(Data::from(self.dispatcher))
             .app_data(Data::from(self.intake))
-            .app_data(Data::from(self.history));
+            .app_data(Data::from(self.history))
+            .app_data(Data::from(self.jobs));
     }
 
     async fn record_rollups(self, stop: CancellationToken) {

@@ -1,0 +1,118 @@
+//! Contacts from a spreadsheet. A row adds to what is stored: an empty cell removes nothing, and no import
+//! takes back an opt-out.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::run::{MAX_STEP, Run};
+use super::sheet::Row;
+use super::table::Table;
+use super::{JobError, Jobs};
+use crate::model::{Contact, Invalid, Name, QuietHours, UploadId, require};
+
+const ADDRESS_KINDS: [&str; 9] =
+    ["email", "phone", "apns", "fcm", "ntfy", "slack_bot", "telegram", "wechat", "wecom_app"];
+const SETTINGS: [&str; 4] = ["locale", "time_zone", "quiet_hours", "opt_out"];
+
+pub struct Import<'a> {
+    pub upload: UploadId,
+    pub column: &'a str,
+    pub columns: Option<&'a BTreeMap<String, String>>,
+}
+
+/// The parts of a contact that the file has, each with its column's position.
+type Parts = Vec<(&'static str, usize)>;
+
+impl Import<'_> {
+    pub async fn open(&self, jobs: &Jobs) -> Result<(Table, Parts), JobError> {
+        let table = Table::open(jobs, self.upload, "contact_column", self.column).await?;
+        let known: Vec<_> = ADDRESS_KINDS.iter().chain(&SETTINGS).copied().collect();
+        for (part, column) in self.columns.into_iter().flatten() {
+            let field = format!("columns.{part}");
+            require(
+                known.contains(&part.as_str()),
+                &field,
+                format_args!("expected one of {}", known.join(", ")),
+            )?;
+            table.header.locate(column).map_err(|fault| fault.under(&field))?;
+        }
+        let column_of =
+            |part| self.columns.and_then(|columns| columns.get(part)).map_or(part, String::as_str);
+        let parts: Parts =
+            known.iter().filter_map(|part| Some((*part, table.header.position(column_of(*part))?))).collect();
+        require(
+            !parts.is_empty(),
+            "columns",
+            format_args!("no column is named {}; say which is which", known.join(", ")),
+        )?;
+        Ok((table, parts))
+    }
+
+    pub async fn run(&self, run: &mut Run<'_>) -> Result<(), JobError> {
+        let (mut table, parts) = self.open(run.jobs).await?;
+        table.resume(run).await?;
+        while !table.is_finished(run) {
+            let rows = table.next_rows(run, MAX_STEP / 4).await?;
+            let name_of = |row| table.key(row)?.parse::<Name>().map_err(String::from);
+            let names: Vec<_> = rows.iter().map(name_of).collect();
+            let mut transaction = run.jobs.store.write().await?;
+            let stored =
+                transaction.lock_contacts(&names.iter().flatten().cloned().collect::<Vec<_>>()).await?;
+            let mut contacts = Vec::new();
+            for (row, name) in rows.iter().zip(names) {
+                let merged = name.and_then(|name| {
+                    merge(run.jobs, &stored, name, row, &parts).map_err(|fault| fault.to_string())
+                });
+                if table.admit(run, row, merged.as_ref().map(|(name, _)| &**name).map_err(String::as_str)) {
+                    contacts.extend(merged);
+                }
+            }
+            if !run.job.dry_run {
+                transaction.put_contacts(&contacts).await?;
+            }
+            run.record(&mut transaction).await?;
+            transaction.commit().await?;
+        }
+        Ok(())
+    }
+}
+
+fn merge(
+    jobs: &Jobs,
+    stored: &HashMap<Name, Contact>,
+    name: Name,
+    row: &Row,
+    parts: &Parts,
+) -> Result<(Name, Contact), Invalid> {
+    let mut contact = stored.get(&name).cloned().unwrap_or_default();
+    for (part, value) in parts
+        .iter()
+        .map(|(part, position)| (*part, row.cell(*position)))
+        .filter(|(_, value)| !value.is_empty())
+    {
+        let fault = |cause| Invalid::new(part, cause);
+        match part {
+            "locale" => contact.locale = Some(value.into()),
+            "time_zone" => contact.time_zone = Some(value.into()),
+            "quiet_hours" => {
+                contact.quiet_hours =
+                    Some(quiet_hours(value).ok_or(fault("expected hours such as 22:00-07:00"))?)
+            }
+            "opt_out" => {
+                let snapshot = jobs.catalog.snapshot();
+                for category in value.split([',', ';', '|', ' ']).filter(|category| !category.is_empty()) {
+                    // "yes" would otherwise pass for an opt-out, and stop nothing.
+                    let known = snapshot.categories.keys().find(|known| known.eq_ignore_ascii_case(category));
+                    contact.opt_out.push(known.ok_or(fault("expected the names of categories"))?.clone());
+                }
+            }
+            kind => _ = contact.addresses.insert(kind.into(), value.into()),
+        }
+    }
+    jobs.catalog.validate_contact(&mut contact)?;
+    Ok((name, contact))
+}
+
+fn quiet_hours(text: &str) -> Option<QuietHours> {
+    let (from, to) = text.split_once(['-', '–', '~'])?;
+    Some(QuietHours { from: from.trim().parse().ok()?, to: to.trim().parse().ok()? })
+}

@@ -1,0 +1,153 @@
+//! The leading node's part: running every job that is due, and removing what is no longer needed.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use super::request::Task;
+use super::run::Run;
+use super::{JobError, JobStatus, Jobs, Plan, deliveries};
+use crate::model::{JobId, Time};
+use crate::store::{Result, StoreError};
+
+/// How soon a job that another node made or changed is noticed.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const TIDY_INTERVAL: Duration = Duration::from_secs(30);
+const PAUSE_BETWEEN_DELETES: Duration = Duration::from_millis(10);
+
+type Runs = HashMap<JobId, (CancellationToken, JoinHandle<()>)>;
+
+impl Jobs {
+    /// Runs until `stop`, and lets the steps under way commit. Jobs run only while `leads` is true.
+    pub async fn run(self: Arc<Self>, mut leads: watch::Receiver<bool>, stop: CancellationToken) {
+        let mut runs = Runs::new();
+        let tidying = self.keep_tidy(leads.clone());
+        let supervising = async {
+            loop {
+                let is_leader = *leads.borrow_and_update();
+                let rest = self.supervise(is_leader, &mut runs).await.unwrap_or(POLL_INTERVAL);
+                tokio::select! {
+                    () = tokio::time::sleep(rest) => {}
+                    () = self.changed.notified() => {}
+                    Ok(()) = leads.changed() => {}
+                }
+            }
+        };
+        stop.run_until_cancelled(async { tokio::join!(supervising, tidying) }).await;
+        runs.values().for_each(|(stop, _)| stop.cancel());
+        for (_, task) in runs.into_values() {
+            _ = task.await;
+        }
+    }
+
+    /// Starts and stops runs to match the store, and gives the time until it should look again.
+    async fn supervise(self: &Arc<Self>, is_leader: bool, runs: &mut Runs) -> Result<Duration> {
+        runs.retain(|_, (_, task)| !task.is_finished());
+        let running = if is_leader { self.store.read().await?.running_jobs().await? } else { Vec::new() };
+        let unwanted = runs.iter().filter(|(id, _)| running.iter().all(|(wanted, _)| wanted != *id));
+        unwanted.for_each(|(_, (stop, _))| stop.cancel());
+        let (now, mut rest) = (Time::now(), POLL_INTERVAL);
+        for (id, start_at) in running {
+            if start_at > now {
+                rest = rest.min(start_at.since(now));
+                continue;
+            }
+            runs.entry(id).or_insert_with(|| {
+                let stop = CancellationToken::new();
+                (stop.clone(), tokio::spawn(self.clone().see_through(id, stop)))
+            });
+        }
+        Ok(rest)
+    }
+
+    async fn see_through(self: Arc<Self>, id: JobId, stop: CancellationToken) {
+        let (status, failure) = loop {
+            match self.resume_run(id, stop.clone()).await {
+                Ok(()) => break (JobStatus::Done, None),
+                Err(JobError::Store(StoreError::Deadlock)) => {}
+                Err(JobError::Conflict(_)) => return,
+                Err(JobError::Store(error @ StoreError::Unavailable(_))) => {
+                    return tracing::debug!(job = %id, %error, "the job will go on when the database does");
+                }
+                Err(fault) => break (JobStatus::Failed, Some(fault.to_string())),
+            }
+        };
+        if let Some(error) = &failure {
+            tracing::warn!(job = %id, error, "the job failed");
+        }
+        let end = async {
+            let mut transaction = self.store.write().await?;
+            if transaction.lock_job(id).await?.is_some_and(|job| job.status == JobStatus::Running) {
+                transaction.set_job_status(id, status, failure.as_deref(), Time::now()).await?;
+            }
+            transaction.commit().await
+        };
+        if let Err(error) = end.await {
+            tracing::debug!(job = %id, %error, "the job's end will be recorded when the database is back");
+        }
+    }
+
+    async fn resume_run(&self, id: JobId, stop: CancellationToken) -> Result<(), JobError> {
+        // The job may have been made on a node that knows of newer configuration.
+        self.catalog.refresh().await?;
+        let mut conn = self.store.read().await?;
+        let (job, sealed) =
+            conn.job(id).await?.zip(conn.job_plan(id).await?).ok_or_else(JobError::interrupted)?;
+        drop(conn);
+        let plan: Plan = self.unseal(&sealed)?;
+        let mut run = Run::new(self, &plan, job, stop);
+        match plan.request.task()? {
+            Task::Redrive(filter) => deliveries::redrive(&mut run, &filter).await,
+            Task::Cancel(filter) => deliveries::cancel(&mut run, &filter).await,
+            Task::Replay(replay) => replay.run(&mut run).await,
+            Task::Broadcast(broadcast) => broadcast.run(&mut run).await,
+            Task::Import(import) => import.run(&mut run).await,
+            Task::Erase(person) => person.erase(&mut run).await,
+        }
+    }
+
+    async fn keep_tidy(&self, mut leads: watch::Receiver<bool>) {
+        while leads.wait_for(|leads| *leads).await.is_ok() {
+            if let Err(error) = self.tidy().await {
+                tracing::debug!(%error, "cannot remove old jobs and uploads");
+            }
+            tokio::time::sleep(TIDY_INTERVAL).await;
+        }
+    }
+
+    async fn tidy(&self) -> Result<()> {
+        let (now, mut conn) = (Time::now(), self.store.read().await?);
+        let spent = conn.jobs_with_spent_lists().await?;
+        let old = conn.old_jobs(now - self.catalog.snapshot().settings.retention.0).await?;
+        let expired = conn.uploads_expiring_by(now).await?;
+        drop(conn);
+        for id in spent {
+            let mut has_more = true;
+            while has_more {
+                let mut transaction = self.store.write().await?;
+                has_more = transaction.delete_job_lists(id).await?;
+                transaction.commit().await?;
+                tokio::time::sleep(PAUSE_BETWEEN_DELETES).await;
+            }
+        }
+        for id in old {
+            let mut transaction = self.store.write().await?;
+            transaction.delete_job(id).await?;
+            transaction.commit().await?;
+        }
+        for id in expired {
+            let mut has_more = true;
+            while has_more {
+                let mut transaction = self.store.write().await?;
+                has_more = transaction.give_up_upload(id).await? && transaction.shrink_upload(id).await?;
+                transaction.commit().await?;
+                tokio::time::sleep(PAUSE_BETWEEN_DELETES).await;
+            }
+        }
+        Ok(())
+    }
+}
