@@ -14,7 +14,8 @@ use super::router::{Call, CallEnd};
 use super::{Dispatcher, address_for, hold_back};
 use crate::catalog::LiveChannel;
 use crate::model::{
-    Contact, Event, EventKind, Outcome, Rejection, Status, Target, ThrottleScope, Time, WaitingFor,
+    Contact, DeliveryId, Event, EventKind, Outcome, Rejection, Status, Target, ThrottleScope, Time,
+    WaitingFor,
 };
 use crate::providers::{Addressing, Outgoing, Reply};
 use crate::store::ledger::Report;
@@ -84,6 +85,11 @@ impl Dispatcher {
 
     async fn make_call(&self, Call { work, channel, is_probe }: &mut Call) -> Result<CallEnd> {
         let catalog = &self.base.catalog;
+        // A failover is a further attempt, and it does not pass through the store, where a cancel is seen.
+        if !work.round.tried.is_empty() && Box::pin(self.is_cancelled(work.delivery.id)).await? {
+            work.delivery.end_cancelled(Time::now());
+            return Ok(CallEnd::Decided);
+        }
         let Some(parcel) = Parcel::open(&work.delivery, &work.message, catalog).await? else {
             return Ok(work.give_up("its content has been erased or cannot be read"));
         };
@@ -135,6 +141,18 @@ impl Dispatcher {
             Box::pin(self.drop_dead_address(work, channel)).await;
         }
         Ok(CallEnd::Answered { outcome, was_slow, has_reached })
+    }
+
+    async fn is_cancelled(&self, id: DeliveryId) -> Result<bool> {
+        Ok(self
+            .base
+            .store
+            .read()
+            .await?
+            .deliveries(&[id])
+            .await?
+            .iter()
+            .any(|stored| stored.cancel_requested))
     }
 
     /// Settles whom this channel is to call, or gives why there will be no call.
