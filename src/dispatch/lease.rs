@@ -62,7 +62,12 @@ impl Dispatcher {
         let every = Duration::from_secs(if self.base.store.dialect() == Dialect::Sqlite { 3 } else { 1 });
         loop {
             let is_up = self.base.dependencies.is_up(Dependency::Database);
-            tokio::time::sleep(if is_up { every } else { Duration::from_millis(500) }).await;
+            let pause = if is_up { every } else { Duration::from_millis(500) };
+            match &self.base.redis {
+                // Without Redis, this node must fall back to its share of each rate limit at once.
+                Some(redis) => _ = tokio::time::timeout(pause, redis.changed()).await,
+                None => tokio::time::sleep(pause).await,
+            }
             if let Err(error) = self.renew().await {
                 self.base.dependencies.mark_down(Dependency::Database, error);
                 self.lease.standing.lock().in_touch_since = None;

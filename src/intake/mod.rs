@@ -155,37 +155,6 @@ impl Intake {
         Ok(self.answer(acceptances, recipients).await?)
     }
 
-    /// For brokers: each message stands or falls alone, in order, and the app's limit slows them instead of
-    /// refusing. After an error some may be stored, so offer the same ones again, with keys.
-    pub async fn accept_each(
-        &self,
-        sender: &Sender,
-        mut requests: Vec<MessageRequest>,
-    ) -> store::Result<Vec<Result<Acceptance, Fault>>> {
-        let mut results = Vec::with_capacity(requests.len());
-        while !requests.is_empty() {
-            let allowed = self.wait_for_quota(&sender.app, requests.len()).await;
-            let (prepared, rest) = self.prepare_some(sender, requests, allowed).await?;
-            requests = rest;
-            let mut groups = Vec::with_capacity(prepared.len());
-            let faults: Vec<_> =
-                prepared.into_iter().map(|one| one.map(|one| groups.push(vec![one])).err()).collect();
-            let mut verdicts = self.dispatcher.writer().accept(groups).await?.into_iter();
-            for fault in faults {
-                let verdict = || verdicts.next().expect("each group has a verdict").map_err(Fault::from);
-                let result = fault.map_or_else(verdict, Err).map(|mut alone| alone.swap_remove(0));
-                let counted = match result {
-                    Ok(Acceptance::New(..)) => IntakeResult::Accepted,
-                    Ok(Acceptance::Duplicate(_)) => IntakeResult::Duplicate,
-                    Err(_) => IntakeResult::Invalid,
-                };
-                self.base.metrics.count_intake(sender.source, counted, 1);
-                results.push(result);
-            }
-        }
-        Ok(results)
-    }
-
     /// Validates and fans out without writing. With `only`, a topic's other subscriptions are left out.
     /// Messages that together make too many deliveries are faults from the first that passes the limit.
     pub async fn prepare(

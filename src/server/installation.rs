@@ -29,7 +29,7 @@ impl Installation {
                 "on MySQL, set BELFRY_SECRET_KEY, the same on every node; `openssl rand -base64 32` makes one"
             ),
         }
-        let store = Store::open(&location).await?;
+        let store = Store::open_trusting(&location, &config.outbound.ca_files).await?;
         let secret = match configured {
             Some(secret) => secret,
             None if store.read().await?.keyring().await?.is_some() => bail!(SetupError::WrongKey),

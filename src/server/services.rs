@@ -13,6 +13,7 @@ use crate::config::{Config, Secret};
 use crate::dispatch::{Dispatcher, Foundations};
 use crate::history::History;
 use crate::intake::Intake;
+use crate::intake::broker::Broker;
 use crate::jobs::Jobs;
 use crate::model::Status;
 use crate::store::Redis;
@@ -27,7 +28,7 @@ pub fn foundations(
     let dependencies = Arc::new(Dependencies::default());
     let connect = |url: &Secret| {
         let installation = hex::encode(&catalog.cipher().keyed_hash([b"installation".as_slice()])[..4]);
-        Redis::new(url.expose(), None, &installation, dependencies.clone()).map(Arc::new)
+        Redis::new(url.expose(), &config.outbound.ca_files, &installation, dependencies.clone()).map(Arc::new)
     };
     let redis = config.redis_url.as_ref().map(connect).transpose()?;
     Ok(Foundations { store, catalog, redis, metrics: Arc::default(), dependencies })
@@ -41,6 +42,7 @@ pub struct Services {
     intake: Arc<Intake>,
     history: Arc<History>,
     jobs: Arc<Jobs>,
+    broker: Option<Arc<Broker>>,
 }
 
 impl Services {
@@ -49,7 +51,16 @@ impl Services {
         let history = Arc::new(History::new(store.clone(), catalog.clone(), &config, dependencies)?);
         let intake = Arc::new(Intake::new(dispatcher.clone()));
         let jobs = Arc::new(Jobs::new(store, catalog, intake.clone(), history.clone(), dispatcher.clone()));
-        Ok(Self { config: config.into(), admin_token: admin_token.into(), dispatcher, intake, history, jobs })
+        let broker = Broker::new(intake.clone(), &config)?.map(Arc::new);
+        Ok(Self {
+            config: config.into(),
+            admin_token: admin_token.into(),
+            dispatcher,
+            intake,
+            history,
+            jobs,
+            broker,
+        })
     }
 
     /// Starts what runs in the background until `stop`.
@@ -61,6 +72,9 @@ impl Services {
         tasks.spawn(self.history.clone().run(leads(), stop.clone()));
         tasks.spawn(self.jobs.clone().run(leads(), stop.clone()));
         tasks.spawn(self.clone().record_rollups(stop.clone()));
+        if let Some(broker) = self.broker.clone() {
+            tasks.spawn(broker.run(stop.clone()));
+        }
         if let Some(redis) = base.redis.clone() {
             let stop = stop.clone();
             tasks.spawn(async move { _ = stop.run_until_cancelled(redis.stay_connected()).await });

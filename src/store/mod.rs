@@ -13,6 +13,7 @@ mod open;
 mod redis;
 pub mod rows;
 mod sql;
+mod trust;
 mod value;
 
 pub use backlog::Tally;
@@ -22,6 +23,7 @@ pub use nodes::{LEASE, NodeRow, Term};
 pub use open::{OpenError, StoreLocation};
 pub use redis::Redis;
 pub use sql::Sql;
+pub use trust::read_ca_files;
 pub use value::{Column, FromRow, Json, Row, Value};
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;

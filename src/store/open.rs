@@ -9,8 +9,8 @@ use sqlx::mysql::{MySqlConnectOptions, MySqlPoolOptions};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection, SqlSafeStr};
 
-use super::Store;
 use super::connection::{Pool, Pools};
+use super::{Store, read_ca_files};
 
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -62,9 +62,14 @@ macro_rules! migrator {
 
 impl Store {
     pub async fn open(location: &StoreLocation) -> Result<Self, OpenError> {
+        Self::open_trusting(location, &[]).await
+    }
+
+    /// Where a MySQL URL asks for a verified certificate, `ca_files` count besides the system's authorities.
+    pub async fn open_trusting(location: &StoreLocation, ca_files: &[PathBuf]) -> Result<Self, OpenError> {
         let pools = match location {
             StoreLocation::Sqlite(path) => open_sqlite(path).await?,
-            StoreLocation::MySql(url) => open_mysql(url).await?,
+            StoreLocation::MySql(url) => open_mysql(mysql_options(url, ca_files)?).await?,
         };
         Ok(Self(Arc::new(pools)))
     }
@@ -98,8 +103,18 @@ async fn open_sqlite(path: &Path) -> Result<Pools, OpenError> {
     Ok(Pools { reads: Pool::Sqlite(reads), ledger: writes.clone(), lease: writes.clone(), writes })
 }
 
-async fn open_mysql(url: &str) -> Result<Pools, OpenError> {
-    let options = url.parse::<MySqlConnectOptions>()?.charset("utf8mb4").disable_statement_logging();
+fn mysql_options(url: &str, ca_files: &[PathBuf]) -> sqlx::Result<MySqlConnectOptions> {
+    let url = url::Url::parse(url).map_err(sqlx::Error::config)?;
+    let options = MySqlConnectOptions::from_url(&url)?.charset("utf8mb4").disable_statement_logging();
+    let own = url.query_pairs().filter(|(key, _)| key == "ssl-ca" || key == "sslca");
+    let files: Vec<_> = own.map(|(_, file)| PathBuf::from(&*file)).chain(ca_files.iter().cloned()).collect();
+    Ok(match read_ca_files(&files)? {
+        Some(pem) => options.ssl_ca_from_pem(pem.into()),
+        None => options,
+    })
+}
+
+async fn open_mysql(options: MySqlConnectOptions) -> Result<Pools, OpenError> {
     let timed_out = |_| sqlx::Error::Io(std::io::ErrorKind::TimedOut.into());
     let mut connection =
         tokio::time::timeout(ACQUIRE_TIMEOUT, options.connect()).await.map_err(timed_out)??;

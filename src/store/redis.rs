@@ -1,15 +1,19 @@
 //! Redis, as a cache in front of the store. Every answer is optional: without one, callers do without.
 
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anyhow::Context;
 use arc_swap::ArcSwapOption;
 use redis::aio::MultiplexedConnection;
-use redis::{Client, RedisResult, Script, TlsCertificates};
+use redis::io::tcp::TcpSettings;
+use redis::{Client, ConnectionAddr, IntoConnectionInfo, RedisResult, Script, TlsCertificates};
+use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use super::ledger::Key;
+use super::trust::{read_ca_files, with_system_authorities};
 use crate::model::{Pace, Time};
 use crate::telemetry::{Dependencies, Dependency};
 
@@ -40,32 +44,38 @@ static TAKE: LazyLock<Script> = LazyLock::new(|| {
 pub struct Redis {
     client: Client,
     link: ArcSwapOption<MultiplexedConnection>,
+    changed: Notify,
     /// Keeps installations that share a server apart.
     prefix: String,
     dependencies: Arc<Dependencies>,
 }
 
 impl Redis {
-    /// With `private_cas` (PEM), a `rediss://` server is checked against those and not the system's.
+    /// A `rediss://` server is checked against `ca_files` besides the system's authorities.
     pub fn new(
         url: &str,
-        private_cas: Option<Vec<u8>>,
+        ca_files: &[PathBuf],
         installation: &str,
         dependencies: Arc<Dependencies>,
     ) -> anyhow::Result<Self> {
-        let client = match private_cas.filter(|_| url.starts_with("rediss:")) {
+        let address = url.into_connection_info().context("redis_url is not a redis:// or rediss:// URL")?;
+        let address = address.set_tcp_settings(TcpSettings::default().set_nodelay(true));
+        let client = match read_ca_files(ca_files)?
+            .filter(|_| matches!(address.addr(), ConnectionAddr::TcpTls { .. }))
+        {
             Some(pem) => {
-                Client::build_with_tls(url, TlsCertificates { client_tls: None, root_cert: Some(pem) })
+                let root_cert = Some(with_system_authorities(pem).into());
+                Client::build_with_tls(address, TlsCertificates { client_tls: None, root_cert })?
             }
-            None => Client::open(url),
+            None => Client::open(address)?,
         };
-        let client = client.context("redis_url is not a usable redis:// or rediss:// URL")?;
-        Ok(Self {
-            client,
-            link: ArcSwapOption::empty(),
-            prefix: format!("belfry:{installation}:"),
-            dependencies,
-        })
+        let prefix = format!("belfry:{installation}:");
+        Ok(Self { client, link: ArcSwapOption::empty(), changed: Notify::new(), prefix, dependencies })
+    }
+
+    /// For one listener: returns once Redis has gone down or come up.
+    pub async fn changed(&self) {
+        self.changed.notified().await;
     }
 
     pub fn is_up(&self) -> bool {
@@ -80,6 +90,7 @@ impl Redis {
                     Ok(Ok(link)) => {
                         self.link.store(Some(Arc::new(link)));
                         self.dependencies.mark_up(Dependency::Redis);
+                        self.changed.notify_one();
                     }
                     Ok(Err(error)) => self.dependencies.mark_down(Dependency::Redis, error),
                     Err(_) => self.dependencies.mark_down(Dependency::Redis, "no answer in time"),
@@ -98,14 +109,20 @@ impl Redis {
         &self,
         question: impl AsyncFnOnce(&mut MultiplexedConnection) -> RedisResult<T>,
     ) -> Option<T> {
-        let mut link = MultiplexedConnection::clone(self.link.load().as_ref()?);
+        let current = self.link.load_full();
+        let mut link = MultiplexedConnection::clone(current.as_ref()?);
         let cause = match timeout(ANSWER_WITHIN, question(&mut link)).await {
             Ok(Ok(answer)) => return Some(answer),
             Ok(Err(error)) => error.to_string(),
             Err(_) => "no answer in time".into(),
         };
-        self.link.store(None);
-        self.dependencies.mark_down(Dependency::Redis, cause);
+        // A late failure of an earlier connection says nothing of its successor.
+        if self.link.compare_and_swap(&current, None).as_ref().map(Arc::as_ptr)
+            == current.as_ref().map(Arc::as_ptr)
+        {
+            self.dependencies.mark_down(Dependency::Redis, cause);
+            self.changed.notify_one();
+        }
         None
     }
 
