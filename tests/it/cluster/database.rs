@@ -1,0 +1,86 @@
+//! A database that fails under a running node.
+
+use super::chaos::{Lost, Network};
+use super::*;
+
+async fn behind_proxy(receiver: &Receiver) -> (Belfry, Proxy) {
+    let mut belfry = on_mysql().prepare().await;
+    let proxy = intercept(&mut belfry, "BELFRY_DATABASE_URL");
+    belfry.boot().await;
+    belfry.webhook("hook", receiver, json!({"timeout": "1m"})).await;
+    (belfry, proxy)
+}
+
+async fn rides_out(fault: Network) {
+    let receiver = Receiver::start().await;
+    let (belfry, proxy) = behind_proxy(&receiver).await;
+    receiver.answer_next([Answer::hang()]);
+    let under_way = send(&belfry, json!({"channel": "hook", "body": "under way"})).await;
+    receiver.wait_for(1).await;
+
+    proxy.set(fault);
+    receiver.release();
+    let message = json!({"channel": "hook", "body": "refused", "idempotency_key": "k"});
+    let (refused, read) =
+        tokio::join!(belfry.post("/v1/messages", message.clone()), belfry.get("/v1/deliveries"));
+    assert!(refused.header("retry-after").parse::<u32>().is_ok());
+    assert_eq!((refused.status, read.status), (503, 503));
+    until("it is not ready", async || belfry.get("/readyz").await.status == 503).await;
+    belfry.get("/healthz").await.expect(200);
+
+    proxy.set(Network::Working);
+    until("it is ready", async || belfry.get("/readyz").await.status == 200).await;
+    until("it accepts", async || belfry.post("/v1/messages", message.clone()).await.status < 300).await;
+    until_sent(&belfry, &under_way).await;
+    assert_eq!(bodies(&receiver.wait_for(2).await), ["under way", "refused"]);
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL"]
+async fn a_dead_database_gives_503_and_loses_no_outcome() {
+    rides_out(Network::Cut).await;
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL"]
+async fn a_hung_database_gives_503_and_loses_no_outcome() {
+    rides_out(Network::BlackHole).await;
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL"]
+async fn the_answer_tells_whether_a_broken_commit_took_place() {
+    let receiver = Receiver::start().await;
+    let (mut belfry, proxy) = behind_proxy(&receiver).await;
+    for (body, lost, status) in
+        [("never committed", Lost::Request, 503), ("committed after all", Lost::Reply, 202)]
+    {
+        proxy.break_commit(body, lost);
+        belfry.post("/v1/messages", json!({"channel": "hook", "body": body})).await.expect(status);
+        assert!(proxy.has_broken_commit());
+    }
+    until_sent(&belfry, &receiver.wait_for(1).await[0].headers["webhook-id"]).await;
+    assert_eq!(belfry.get("/v1/deliveries").await.ok()["items"].as_array().unwrap().len(), 1);
+    belfry.stop().await;
+    assert_eq!(bodies(&receiver.received()), ["committed after all"]);
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL"]
+async fn an_outcome_whose_commit_breaks_is_recorded_once() {
+    let receiver = Receiver::start().await;
+    let (belfry, proxy) = behind_proxy(&receiver).await;
+    for (earlier, lost) in [Lost::Request, Lost::Reply].into_iter().enumerate() {
+        receiver.answer_next([Answer::hang()]);
+        let lane = |body| json!({"channel": "hook", "body": body, "ordering_key": "one"});
+        let (head, next) = (send(&belfry, lane("head")).await, send(&belfry, lane("next")).await);
+        receiver.wait_for(earlier * 2 + 1).await;
+        proxy.break_commit("hook", lost);
+        receiver.release();
+        until_sent(&belfry, &next).await;
+        assert!(proxy.has_broken_commit());
+        let head = belfry.get(&format!("/v1/deliveries/{head}")).await.ok();
+        assert!(head["status"] == "sent" && head["attempts"].as_array().unwrap().len() == 1, "{head}");
+    }
+    assert_eq!(bodies(&receiver.received()), ["head", "next", "head", "next"]);
+}
