@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 use utoipa::IntoParams;
 
 use super::{ApiError, ApiResult, Caller, Page, PageQuery, Path, Query, ServiceConfig, page_size};
+use crate::dispatch::Dispatcher;
 use crate::history::{
     DeadLetters, DeliveryDetail, DeliverySummary, Filter, History, MessageDetail, csv_header, csv_rows,
 };
@@ -70,6 +71,10 @@ impl FromRequest for SearchQuery {
     }
 }
 
+fn explain_waits<'a>(deliveries: impl IntoIterator<Item = &'a mut DeliverySummary>, dispatcher: &Dispatcher) {
+    deliveries.into_iter().for_each(|delivery| delivery.explain_wait(|target| dispatcher.holdup(target)));
+}
+
 /// Search deliveries, newest first
 ///
 /// A search that takes long answers with what it has found so far, so a page can be short or empty.
@@ -79,10 +84,12 @@ impl FromRequest for SearchQuery {
 async fn list_deliveries(
     caller: Caller,
     history: Data<History>,
+    dispatcher: Data<Dispatcher>,
     query: SearchQuery,
 ) -> ApiResult<Json<Page<DeliverySummary>>> {
-    let found =
+    let mut found =
         history.search(&query.filter, caller.visible_apps(), query.cursor, page_size(query.limit)?).await?;
+    explain_waits(&mut found.items, &dispatcher);
     Ok(Json(Page { items: found.items, next: found.next.map(|id| id.to_string()) }))
 }
 
@@ -120,10 +127,12 @@ async fn export_deliveries(
 async fn get_delivery(
     caller: Caller,
     history: Data<History>,
+    dispatcher: Data<Dispatcher>,
     id: Path<DeliveryId>,
 ) -> ApiResult<Json<DeliveryDetail>> {
     let found = history.delivery(id.0).await?.filter(|delivery| caller.may_see(&delivery.summary.app));
-    let delivery = found.ok_or_else(|| ApiError::not_found(format_args!("delivery {}", id.0)))?;
+    let mut delivery = found.ok_or_else(|| ApiError::not_found(format_args!("delivery {}", id.0)))?;
+    explain_waits([&mut delivery.summary], &dispatcher);
     Ok(Json(delivery))
 }
 
@@ -133,10 +142,12 @@ async fn get_delivery(
 async fn get_message(
     caller: Caller,
     history: Data<History>,
+    dispatcher: Data<Dispatcher>,
     id: Path<MessageId>,
 ) -> ApiResult<Json<MessageDetail>> {
     let found = history.message(id.0).await?.filter(|message| caller.may_see(&message.app));
-    let message = found.ok_or_else(|| ApiError::not_found(format_args!("message {}", id.0)))?;
+    let mut message = found.ok_or_else(|| ApiError::not_found(format_args!("message {}", id.0)))?;
+    explain_waits(&mut message.deliveries, &dispatcher);
     Ok(Json(message))
 }
 
