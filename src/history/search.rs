@@ -124,12 +124,10 @@ impl History {
         else {
             return Ok(false);
         };
-        if !index.is_current().await {
-            return Ok(false);
-        }
+        let Some(months) = index.current_months().await else { return Ok(false) };
         while let Some(before) = search.position {
             let wanted = search.wanted();
-            let Some(candidates) = index.candidates(&search.query, before, wanted).await else {
+            let Some(candidates) = index.candidates(&months, &search.query, before, wanted).await else {
                 return Ok(false);
             };
             let mut conn = self.store.read().await?;

@@ -132,9 +132,9 @@ impl Client {
         read::<BulkReply>(request.send().await?).await?.check()
     }
 
-    pub async fn search(&self, request: &Value) -> Result<Vec<DeliveryId>, IndexError> {
-        let pattern = self.pattern();
-        let indexes = [pattern.as_str()];
+    pub async fn search(&self, months: &[String], request: &Value) -> Result<Vec<DeliveryId>, IndexError> {
+        let names: Vec<_> = months.iter().map(|month| self.index_name(month)).collect();
+        let indexes: Vec<_> = names.iter().map(String::as_str).collect();
         let search = self.api.search(SearchParts::Index(&indexes)).allow_partial_search_results(false);
         let reply: Value = read(search.request_timeout(READ_TIMEOUT).body(request).send().await?).await?;
         let hits = reply["hits"]["hits"]

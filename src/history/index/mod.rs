@@ -98,23 +98,26 @@ impl SearchIndex {
         Ok(oldest.map_or(Duration::ZERO, |time| Time::now().since(time)))
     }
 
-    /// Whether it is up, whole and not far behind, at this moment.
-    pub async fn is_current(&self) -> bool {
-        let check = async {
-            let is_whole = Survey::take(&self.client, &self.store).await?.is_whole();
-            Ok(is_whole && self.lag().await? <= MAX_LAG)
-        };
-        self.dependencies.is_up(Dependency::Elasticsearch) && self.noting_failure(check.await) == Some(true)
+    /// The months to search, if the index is up, whole and not far behind at this moment.
+    pub async fn current_months(&self) -> Option<Vec<String>> {
+        if !self.dependencies.is_up(Dependency::Elasticsearch) {
+            return None;
+        }
+        let survey = self.noting_failure(Survey::take(&self.client, &self.store).await)?;
+        let is_current = survey.is_whole() && self.noting_failure(self.lag().await)? <= MAX_LAG;
+        let months: Vec<_> = survey.stored.state.indexes.into_keys().collect();
+        (is_current && !months.is_empty()).then_some(months)
     }
 
     /// The newest `limit` ids below `before` that may match, or `None` if the index failed.
     pub async fn candidates(
         &self,
+        months: &[String],
         query: &Query<'_>,
         before: DeliveryId,
         limit: usize,
     ) -> Option<Vec<DeliveryId>> {
-        let found = self.client.search(&document::search_request(query, before, limit)).await;
+        let found = self.client.search(months, &document::search_request(query, before, limit)).await;
         self.noting_failure(found.map_err(Failure::from))
     }
 }

@@ -1,7 +1,7 @@
 use belfry::model::Span;
 
 use super::archive::Archive;
-use super::search::check_text_search;
+use super::search::{check_text_search, send_samples};
 use super::{find, once, rows_in, send};
 use crate::support::{Answer, Belfry, Receiver, Reply, Value, eventually, json, required_env, until};
 
@@ -53,7 +53,7 @@ impl Cluster {
     async fn wipe(&self) {
         self.call("DELETE", &format!("_index_template/{}-deliveries", self.prefix)).await.ok();
         for index in self.call("GET", &format!("{}-*", self.prefix)).await.ok().as_object().unwrap().keys() {
-            self.call("DELETE", index).await.ok();
+            self.call("DELETE", &format!("{index}?ignore_unavailable=true")).await.ok();
         }
     }
 
@@ -68,18 +68,18 @@ impl Cluster {
 async fn text_search_in_the_index() {
     let cluster = Cluster::new();
     let belfry = Belfry::builder().env(URL, cluster.url()).start().await;
-    cluster.holding(&belfry, &[]).await;
-    check_text_search(&belfry).await;
-
-    // Only an answer that comes from the index can miss a document that is taken out of it.
-    let id = find(&belfry, &[("q", "paid")]).await.remove(0);
-    until("all is sent", async || {
-        cluster.hits().await.iter().filter(|hit| hit["_source"]["status"] == "sent").count() == 5
+    let ids = send_samples(&belfry).await;
+    until("the index has them all, five as sent", async || {
+        let hits = cluster.hits().await;
+        hits.len() == ids.len() && hits.iter().filter(|hit| hit["_source"]["status"] == "sent").count() == 5
     })
     .await;
+    check_text_search(&belfry, &ids).await;
+
+    // Only an answer that comes from the index can miss a document that is taken out of it.
     let index = cluster.hits().await[0]["_index"].as_str().unwrap().to_owned();
-    cluster.call("DELETE", &format!("{index}/_doc/{id}?refresh=true")).await.ok();
-    assert_eq!(find(&belfry, &[("q", "paid")]).await, [""; 0]);
+    cluster.call("DELETE", &format!("{index}/_doc/{}?refresh=true", ids[0])).await.ok();
+    until("the index answers", async || find(&belfry, &[("q", "paid")]).await.is_empty()).await;
     cluster.finish(belfry).await;
 }
 
@@ -135,7 +135,7 @@ async fn sql_answers_while_the_index_is_down() {
     let broken = Receiver::start().await;
     broken.answer(Answer::status(503));
     let belfry = Belfry::builder().env(URL, broken.url().replace("//", "//li:hunter%402@")).start().await;
-    check_text_search(&belfry).await;
+    check_text_search(&belfry, &send_samples(&belfry).await).await;
 
     assert_eq!(broken.wait_for(1).await[0].headers["authorization"], "Basic bGk6aHVudGVyQDI=");
     until("it is reported", async || belfry.get("/readyz").await.ok().to_string().contains("elasticsearch"))

@@ -2,7 +2,7 @@ use belfry::model::Span;
 
 use super::archive::Archive;
 use super::{find, ids_of, rows_in, send};
-use crate::support::{Belfry, Client, json, until};
+use crate::support::{Belfry, Client, json};
 
 #[tokio::test]
 async fn every_filter_finds_what_a_plain_reading_of_all_rows_finds() {
@@ -57,23 +57,26 @@ async fn a_full_block_is_sealed_and_loses_nobody() {
     }
 }
 
-/// What text search must answer, with the search index and without.
-pub async fn check_text_search(client: &Client) {
+/// The ids of the deliveries, oldest first.
+pub async fn send_samples(client: &Client) -> Vec<String> {
     let messages = [
         r#""title": "Order PAID", "body": "Thanks, Émile.\nSecond line", "tags": {"shop": "eu", "tier": "a"}"#.into(),
         r#""body": "您的订单已发货", "type": "shipped""#.into(),
         r#""data": {"note": "\u8ba2\u5355 \u00c9MILE", "path": "a\/b \"c\"", "order": 12345678901234567890123}"#.into(),
         r#""body": "100% of_all C:\\dir ПРИВЕТ 🔔", "to": [{"address": "Zed", "data": {"code": "own-77"}}]"#.into(),
         r#""body": "hidden paid", "data": {"pin": "hidden"}, "sensitive": true, "delay": "1h""#.into(),
-        format!(r#""body": "{} needle""#, "hay ".repeat(20_000)),
+        format!(r#""body": "{}needle""#, "hay ".repeat(20_000)),
     ];
     let mut ids = Vec::new();
     for fields in messages {
         let reply = client.raw("POST", "/v1/messages", format!(r#"{{"channel": "log", {fields}}}"#)).await;
         ids.extend(ids_of(&reply.expect(202)["deliveries"]));
     }
-    until("the last is found", async || !find(client, &[("q", "needle")]).await.is_empty()).await;
+    ids
+}
 
+/// What text search must answer about the samples, with the search index and without.
+pub async fn check_text_search(client: &Client, ids: &[String]) {
     let check = async |filters: &[(&str, &str)], expected: &[usize]| {
         let expected: Vec<_> = expected.iter().map(|index| ids[*index].as_str()).collect();
         assert_eq!(find(client, filters).await, expected, "{filters:?}");
@@ -122,7 +125,8 @@ pub async fn check_text_search(client: &Client) {
 
 #[tokio::test]
 async fn text_search_in_sql() {
-    check_text_search(&*Belfry::start().await).await;
+    let belfry = Belfry::start().await;
+    check_text_search(&belfry, &send_samples(&belfry).await).await;
 }
 
 #[tokio::test]
