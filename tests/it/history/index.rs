@@ -53,7 +53,9 @@ impl Cluster {
     async fn wipe(&self) {
         self.call("DELETE", &format!("_index_template/{}-deliveries", self.prefix)).await.ok();
         for index in self.call("GET", &format!("{}-*", self.prefix)).await.ok().as_object().unwrap().keys() {
-            self.call("DELETE", &format!("{index}?ignore_unavailable=true")).await.ok();
+            // A running Belfry may get there first.
+            let reply = self.call("DELETE", index).await;
+            assert!([200, 404].contains(&reply.status), "{}", reply.text);
         }
     }
 
@@ -102,7 +104,14 @@ async fn the_index_is_filled_by_month_and_refilled_after_a_loss() {
         assert_eq!(find(&belfry, &filters).await, archive.expected(&filters));
         cluster.wipe().await;
     }
-    cluster.holding(&belfry, &archive.expected(&[])).await;
+
+    let hits = cluster.holding(&belfry, &archive.expected(&[])).await;
+    let has_cold_nodes = cluster.call("GET", "_cat/nodeattrs?h=attr,value").await.text.contains(" cold");
+    let settings = format!("{}/_settings", hits.last().unwrap()["_index"].as_str().unwrap());
+    until("a past month is on cold nodes, if there are any", async || {
+        cluster.call("GET", &settings).await.text.contains(r#""temp":"cold""#) == has_cold_nodes
+    })
+    .await;
     cluster.finish(belfry).await;
 }
 
