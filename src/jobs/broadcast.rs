@@ -163,25 +163,19 @@ impl Broadcast<'_> {
         let mut recipients = Vec::with_capacity(rows.len());
         let faults: Vec<_> =
             rows.iter().map(|row| self.recipient(table, row).map(|one| recipients.push(one)).err()).collect();
-        let Judged { message, rows: answers } =
-            match jobs.intake.prepare(sender, vec![self.request(recipients)], None).await?.remove(0) {
-                Ok(all) => {
-                    Judged { message: Some(all.message), rows: all.deliveries.into_iter().map(Ok).collect() }
-                }
-                Err(_) => {
-                    self.judge_singly(
-                        jobs,
-                        sender,
-                        rows.iter().filter_map(|row| self.recipient(table, row).ok()).collect(),
-                    )
-                    .await?
-                }
-            };
-        let mut answers = answers.into_iter();
-        Ok(Judged {
-            message,
-            rows: faults.into_iter().filter_map(|fault| fault.map(Err).or_else(|| answers.next())).collect(),
-        })
+        let together = jobs.intake.prepare(sender, vec![self.request(recipients)], None).await?.remove(0);
+        let judged = match together {
+            Ok(all) => {
+                Judged { message: Some(all.message), rows: all.deliveries.into_iter().map(Ok).collect() }
+            }
+            Err(_) => {
+                let recipients = rows.iter().filter_map(|row| self.recipient(table, row).ok());
+                self.judge_singly(jobs, sender, recipients.collect()).await?
+            }
+        };
+        let mut answers = judged.rows.into_iter();
+        let rows = faults.into_iter().filter_map(|fault| fault.map(Err).or_else(|| answers.next()));
+        Ok(Judged { message: judged.message, rows: rows.collect() })
     }
 
     /// Intake stops at a message's first bad recipient, so this asks about each alone.

@@ -95,8 +95,12 @@ impl Jobs {
         // The job may have been made on a node that knows of newer configuration.
         self.catalog.refresh().await?;
         let mut conn = self.store.read().await?;
-        let (job, sealed) =
-            conn.job(id).await?.zip(conn.job_plan(id).await?).ok_or_else(JobError::interrupted)?;
+        let (job, sealed) = conn
+            .job(id)
+            .await?
+            .filter(|job| job.status == JobStatus::Running)
+            .zip(conn.job_plan(id).await?)
+            .ok_or_else(JobError::interrupted)?;
         drop(conn);
         let plan: Plan = self.unseal(&sealed)?;
         let mut run = Run::new(self, &plan, job, stop);

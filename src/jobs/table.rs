@@ -32,8 +32,7 @@ impl Table {
         let (upload, mut head) = found.ok_or_else(no_upload)?;
         let (header, key) =
             Header::with_column(&head, &upload.origin, column).map_err(|fault| fault.under(field))?;
-        let guessed_height = Header::guess(&head, &upload.origin)?.height;
-        let total = upload.rows + guessed_height as u64 - header.height as u64;
+        let total = upload.rows + upload.head_rows - header.height as u64;
         head.drain(..header.height);
         Ok(Self { upload: id, header, key, total, chunk: (0, head), served: BTreeSet::new() })
     }

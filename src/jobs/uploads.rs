@@ -26,6 +26,8 @@ pub struct Upload {
     pub columns: Vec<String>,
     /// How many are below the header and not empty.
     pub rows: u64,
+    /// How many rows that are not empty stand above those: the header, and any titles.
+    pub head_rows: u64,
     pub created_by: String,
     /// It is deleted then, or once no unfinished job needs it.
     pub expires_at: Time,
@@ -75,8 +77,16 @@ impl Jobs {
             let header = Header::guess(&head, &origin)?;
             let values = |row| header.fields(row).map(|(_, value)| value.to_owned()).collect();
             let sample = head.iter().skip(header.height).take(SAMPLE_ROWS).map(values).collect();
-            let rows = rows - header.height as u64;
-            let upload = Upload { id, origin, columns: header.names(), rows, created_by, expires_at };
+            let head_rows = header.height as u64;
+            let upload = Upload {
+                id,
+                origin,
+                columns: header.names(),
+                rows: rows - head_rows,
+                head_rows,
+                created_by,
+                expires_at,
+            };
             let mut transaction = self.store.write().await?;
             transaction.complete_upload(id, &upload).await?;
             transaction.commit().await?;

@@ -1,7 +1,9 @@
 //! The webhook of Prometheus Alertmanager, which Grafana's extends. One notification is one message.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::publication;
 use crate::intake::validate::{MAX_KEY_BYTES, MAX_TAG_VALUE_BYTES, MAX_TAGS};
@@ -70,24 +72,26 @@ pub fn read(topic: &Name, body: &[u8], dedup_window: Span) -> Result<MessageRequ
         data: Some(if body.len() <= MAX_DATA_BYTES {
             json::parse(body)?
         } else {
-            shortened(json::parse(body)?)
+            shortened(body, notification.truncated_alerts.unwrap_or(0))?
         }),
         ..publication(topic, "alertmanager", group, rule)
     })
 }
 
 /// Drops the alerts that do not fit, as the sender's own `max_alerts` would. A refusal would lose them all.
-fn shortened(mut payload: Value) -> RawJson {
-    let Value::Array(mut alerts) = payload["alerts"].take() else { return RawJson::of(&payload) };
+fn shortened(body: &[u8], truncated: u32) -> Result<RawJson, JsonError> {
+    let mut payload: BTreeMap<String, RawJson> = json::parse(body)?;
+    let all = payload.remove("alerts");
+    let mut alerts: Vec<&RawValue> =
+        all.iter().flat_map(|all| serde_json::from_str::<Vec<_>>(all.get())).flatten().collect();
     let (total, mut bytes) = (alerts.len(), json::to_bytes(&payload).len());
     alerts.retain(|alert| {
-        bytes += json::to_bytes(alert).len() + 1;
+        bytes += alert.get().len() + 1;
         bytes <= MAX_DATA_BYTES
     });
-    let dropped = payload["truncatedAlerts"].as_u64().unwrap_or(0) + (total - alerts.len()) as u64;
-    payload["truncatedAlerts"] = dropped.into();
-    payload["alerts"] = alerts.into();
-    RawJson::of(&payload)
+    payload.insert("truncatedAlerts".into(), RawJson::of(&(truncated as usize + total - alerts.len())));
+    payload.insert("alerts".into(), RawJson::of(&alerts));
+    Ok(RawJson::of(&payload))
 }
 
 fn pairs(labels: &Option<Tags>) -> impl Iterator<Item = (&str, &str)> {
@@ -167,7 +171,7 @@ impl Notification {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 

@@ -12,15 +12,14 @@ use serde_json::Value;
 use super::publication;
 use crate::model::json::{self, JsonError, RawJson};
 use crate::model::{
-    Invalid, MAX_BATCH_MESSAGES, MessageRequest, Name, RepeatRule, Span, Tags, Time, require,
+    Invalid, MAX_BATCH_MESSAGES, MAX_MESSAGE_BYTES, MessageRequest, Name, RepeatRule, Span, Tags, Time,
+    require,
 };
 
 /// The same source and id are the same event, in whatever mode and spelling it comes again.
 const REPEATS: RepeatRule = RepeatRule { window: Span::hours(24), fingerprint: 0 };
 
-type Members = BTreeMap<String, RawJson>;
-
-struct Batch(Vec<Members>);
+struct Batch(Vec<RawJson>);
 
 impl<'de> Deserialize<'de> for Batch {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -65,7 +64,18 @@ fn batch(topic: &Name, Batch(events): Batch) -> Result<Vec<MessageRequest>, Inva
         .collect()
 }
 
-fn structured(topic: &Name, mut members: Members) -> Result<MessageRequest, Invalid> {
+fn check_size(event: &[u8]) -> Result<(), Invalid> {
+    require(
+        event.len() <= MAX_MESSAGE_BYTES,
+        "",
+        format_args!("an event is at most {MAX_MESSAGE_BYTES} bytes"),
+    )
+}
+
+fn structured(topic: &Name, event: RawJson) -> Result<MessageRequest, Invalid> {
+    check_size(event.get().as_bytes())?;
+    let mut members: BTreeMap<String, RawJson> =
+        serde_json::from_str(event.get()).map_err(|_| Invalid::new("", "an event is a JSON object"))?;
     members.retain(|_, value| value.get() != "null");
     let data = members.remove("data");
     let mut attributes = Tags::new();
@@ -103,6 +113,7 @@ fn binary<'a>(
     if !content_type.is_empty() {
         attributes.insert("datacontenttype".into(), content_type.into());
     }
+    check_size(body)?;
     let data = data_of(body, content_type)?;
     message(topic, attributes, data)
         .map_err(|fault| Invalid::new(format_args!("ce-{}", fault.field), fault.cause))

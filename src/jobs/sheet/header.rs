@@ -15,8 +15,7 @@ pub struct Header {
     pub height: usize,
     /// By column; empty for one without a name.
     keys: Vec<String>,
-    /// In CSV, a cell past the header's end means that an unquoted separator has shifted the row.
-    is_closed: bool,
+    origin: Origin,
 }
 
 impl Header {
@@ -37,7 +36,8 @@ impl Header {
         let count = |row: &Row| row.cells.iter().filter(|cell| is_name(cell)).collect::<HashSet<_>>().len();
         let counts: Vec<_> = rows.iter().take(HEAD_ROWS).map(count).collect();
         // A title has as many names as the header of a single column, but no data right below it.
-        let tops_one_column = |index: usize| counts[index] == 1 && counts.get(index + 1) == Some(&0);
+        let tops_one_column =
+            |index: usize| index <= 2 && counts[index] == 1 && counts.get(index + 1) == Some(&0);
         let candidates = (0..counts.len()).filter(|index| counts[*index] > 0 && is_candidate(&rows[*index]));
         let index =
             candidates.max_by_key(|index| (counts[*index], tops_one_column(*index), Reverse(*index)))?;
@@ -47,7 +47,7 @@ impl Header {
                 std::iter::once(name.clone()).chain((2..).map(|count| format!("{name}_{count}")));
             keys.extend(spellings.find(|key| key.is_empty() || !keys.contains(key)));
         }
-        Some(Self { height: index + 1, keys, is_closed: *origin == Origin::Csv })
+        Some(Self { height: index + 1, keys, origin: origin.clone() })
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -62,8 +62,15 @@ impl Header {
     }
 
     pub fn locate(&self, name: &str) -> Result<usize, Invalid> {
-        let missing = || format!("there is no such column; the file has {}", self.names().join(", "));
-        self.position(name).ok_or_else(|| Invalid::new("", missing()))
+        self.position(name).ok_or_else(|| {
+            let place = match &self.origin {
+                Origin::Xlsx { sheet, sheets } if sheets.len() > 1 => {
+                    format!("the sheet {sheet} (upload with ?sheet= for another)")
+                }
+                _ => "the file".into(),
+            };
+            Invalid::new("", format_args!("there is no such column; {place} has {}", self.names().join(", ")))
+        })
     }
 
     /// Spells a column's name as `name` does, so that `{{ firstName }}` finds "First name".
@@ -81,7 +88,8 @@ impl Header {
 
     /// Why the row's values cannot be trusted, if so.
     pub fn check(&self, row: &Row) -> Result<(), String> {
-        if self.is_closed && row.cells.iter().skip(self.keys.len()).any(|cell| !cell.is_empty()) {
+        // Beside a table in XLSX there may be notes. In CSV, an unquoted separator has shifted the row.
+        if self.origin == Origin::Csv && row.cells.iter().skip(self.keys.len()).any(|cell| !cell.is_empty()) {
             return Err(
                 "it has more cells than the header; put a value that holds the separator in quotes".into()
             );
