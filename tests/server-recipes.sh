@@ -99,7 +99,8 @@ start_opensearch() {
     launch "${as_user[@]}" env --chdir="$home" OPENSEARCH_JAVA_HOME="$home/jdk" OPENSEARCH_TMPDIR="$home/tmp" \
         OPENSEARCH_JAVA_OPTS='-Xms512m -Xmx512m -XX:TieredStopAtLevel=1' "$home/bin/opensearch" \
         -Ediscovery.type=single-node -Enetwork.host=127.0.0.1 -Ehttp.port="$(port http)" \
-        -Etransport.port="$(port transport)" -Ecluster.routing.allocation.disk.threshold_enabled=false
+        -Etransport.port="$(port transport)" -Ecluster.routing.allocation.disk.threshold_enabled=false \
+        -Enode.attr.temp=cold
     local url
     url=http://127.0.0.1:$(port http)
     await python3 -c 'import sys, urllib.request as r; r.build_opener(r.ProxyHandler({})).open(sys.argv[1])' \

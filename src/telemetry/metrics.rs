@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use prometheus_client::encoding::text;
+use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -120,6 +120,8 @@ impl Default for Metrics {
 }
 
 impl Metrics {
+    pub const CONTENT_TYPE: &str = prometheus_text::CONTENT_TYPE;
+
     pub fn count_intake(&self, source: Source, result: IntakeResult, messages: usize) {
         self.intake[source as usize][result as usize].inc_by(messages as u64);
     }
@@ -165,8 +167,8 @@ impl Metrics {
         let mut gauges = Gauges(Registry::with_prefix("belfry"));
         read(&mut gauges);
         let mut scrape = String::new();
-        text::encode_registry(&mut scrape, &self.registry)?;
-        text::encode(&mut scrape, &gauges.0)?;
+        prometheus_text::encode(&mut scrape, &self.registry)?;
+        prometheus_text::encode(&mut scrape, &gauges.0)?;
         Ok(scrape)
     }
 }

@@ -9,7 +9,7 @@ use crate::api::{ApiError, ApiResult, Caller, Role};
 use crate::dispatch::{Dispatcher, NodeReport, PoolUse};
 use crate::model::{Health, Status, Time};
 use crate::store::Tally;
-use crate::telemetry::Gauges;
+use crate::telemetry::{Gauges, Metrics};
 
 /// The scrape that shows the database as down must not wait for it.
 const TALLY_TIMEOUT: Duration = Duration::from_secs(3);
@@ -17,7 +17,7 @@ const TALLY_TIMEOUT: Duration = Duration::from_secs(3);
 /// Metrics for Prometheus
 ///
 /// Takes the admin token, a user who sees every app, or the key of an app with `"metrics": true`.
-#[utoipa::path(tag = "Operations", responses((status = 200, body = String, content_type = "application/openmetrics-text")))]
+#[utoipa::path(tag = "Operations", responses((status = 200, body = String, content_type = "text/plain")))]
 #[get("/metrics")]
 pub async fn metrics(caller: Caller, dispatcher: Data<Dispatcher>) -> ApiResult<HttpResponse> {
     let base = dispatcher.foundations();
@@ -37,8 +37,7 @@ pub async fn metrics(caller: Caller, dispatcher: Data<Dispatcher>) -> ApiResult<
             [(vec![], f64::from(*dispatcher.leads().borrow()))],
         );
     });
-    let content_type = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-    Ok(HttpResponse::Ok().content_type(content_type).body(scrape.map_err(ApiError::internal)?))
+    Ok(HttpResponse::Ok().content_type(Metrics::CONTENT_TYPE).body(scrape.map_err(ApiError::internal)?))
 }
 
 /// These are the whole installation's, and the same on every node.

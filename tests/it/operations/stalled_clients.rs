@@ -1,0 +1,60 @@
+//! Clients that stall hold up nobody, and are dropped.
+
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use crate::support::*;
+
+/// Where a client may stop: before its request, in its head, in a later request's head, and in its body.
+fn beginnings() -> [String; 5] {
+    let post = format!("POST /v1/messages HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {ADMIN_TOKEN}\r\n");
+    [
+        String::new(),
+        format!("{post}X-Endless: "),
+        "GET /healthz HTTP/1.1\r\nHost: a\r\n\r\nGET /healthz HTTP/1.1\r\nX-Endless: ".into(),
+        format!("{post}Content-Length: 100000\r\n\r\n{{"),
+        // Refused at once, which leaves its body unread.
+        "POST /v1/messages HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\nfffff\r\n{".into(),
+    ]
+}
+
+async fn begin(belfry: &Belfry, beginning: &str) -> TcpStream {
+    let mut stream = TcpStream::connect(belfry.url().trim_start_matches("http://")).await.unwrap();
+    stream.write_all(beginning.as_bytes()).await.unwrap();
+    stream
+}
+
+#[tokio::test]
+async fn others_are_served_while_many_clients_stall() {
+    let belfry = Belfry::start().await;
+    let mut stalled = Vec::new();
+    for beginning in beginnings().iter().cycle().take(200) {
+        stalled.push(begin(&belfry, beginning).await);
+    }
+    let sent = belfry.post("/v1/messages?wait=30s", json!({"channel": "log", "body": "a"})).await.ok();
+    assert_eq!(sent["deliveries"][0]["status"], "sent");
+    // The last to stall in a body is still waiting, so it was not its end that made room.
+    assert_eq!(stalled[198].try_read(&mut [0]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
+}
+
+#[tokio::test]
+#[ignore = "needs 12 s, for the server's own time limits"]
+async fn a_client_that_stalls_or_trickles_is_dropped() {
+    let belfry = Belfry::start().await;
+    let is_dropped = async |beginning: String, trickle: &[u8]| {
+        let mut stream = begin(&belfry, &beginning).await;
+        until(&format!("{beginning:?} with {trickle:?} is dropped"), async || {
+            match timeout(Duration::from_millis(500), stream.read(&mut [0; 1024])).await {
+                Ok(read) => read.unwrap_or(0) == 0,
+                Err(_) => stream.write_all(trickle).await.is_err(),
+            }
+        })
+        .await;
+    };
+    let clients = [&b""[..], b"X"].into_iter().flat_map(|trickle| beginnings().map(|start| (start, trickle)));
+    join_all(clients.map(|(beginning, trickle)| is_dropped(beginning, trickle))).await;
+}
