@@ -10,6 +10,7 @@ use actix_web::http::{Method, StatusCode};
 use actix_web::{App, Error, HttpRequest, HttpResponse, ResponseError, web};
 use futures_util::TryFutureExt;
 
+use super::unread_body::HeldBody;
 use super::{ApiError, ServiceConfig, openapi, routes, ui};
 
 const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -32,9 +33,9 @@ pub fn app<F: FnOnce(&mut web::ServiceConfig)>(
         .service(web::resource("/openapi.json").get(openapi::serve))
         .service(web::resource(["/docs", "/docs/{file:.*}"]).get(ui::docs))
         .default_service(web::to(unmatched))
-        .wrap_fn(|request, service| {
-            let started = Instant::now();
-            service.call(request).map_ok(move |response| finish(response, started))
+        .wrap_fn(|mut request, service| {
+            let (started, body) = (Instant::now(), HeldBody::of(&mut request));
+            service.call(request).map_ok(move |response| finish(body.until_sent(response), started))
         })
 }
 

@@ -30,6 +30,7 @@ mod revisions;
 mod session;
 mod status;
 mod ui;
+mod unread_body;
 mod uploads;
 
 pub use utoipa_actix_web::service_config::ServiceConfig;

@@ -42,6 +42,22 @@ async fn others_are_served_while_many_clients_stall() {
 }
 
 #[tokio::test]
+async fn a_chunked_body_keeps_its_connection_only_if_it_is_read() {
+    let belfry = Belfry::start().await;
+    let head = "POST /v1/messages HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n";
+    let message = json!({"channel": "log", "body": "a"}).to_string();
+    let whole = format!("{:x}\r\n{message}\r\n0\r\n\r\n", message.len());
+    let request = format!("{head}Authorization: Bearer {ADMIN_TOKEN}\r\n\r\n{whole}");
+    let mut stream = begin(&belfry, &request).await;
+    assert_eq!(stream.read_u8().await.unwrap(), b'H');
+    stream.write_all(format!("{head}\r\nff\r\n{{").as_bytes()).await.unwrap();
+    let mut replies = String::new();
+    timeout(PATIENCE, stream.read_to_string(&mut replies)).await.unwrap().unwrap();
+    let (accepted, refused) = replies.split_once("HTTP/1.1 401").expect(&replies);
+    assert!(accepted.contains("202 Accepted") && refused.contains("connection: close"), "{replies}");
+}
+
+#[tokio::test]
 #[ignore = "needs 12 s, for the server's own time limits"]
 async fn a_client_that_stalls_or_trickles_is_dropped() {
     let belfry = Belfry::start().await;
