@@ -120,7 +120,9 @@ impl<'a> Scan<'a> {
             let started = Instant::now();
             found = self.read(conn, window, limit).await?;
             let is_quick = started.elapsed() < QUICK;
-            self.stride = if is_quick { self.stride * 2 } else { self.stride / 2 }.clamp(1, MAX_STRIDE);
+            let stride = if is_quick { self.stride * 2 } else { self.stride / 2 };
+            // A window that is not used up is read on as it is, or it would grow with every step.
+            self.stride = if found.len() < limit { stride.clamp(1, MAX_STRIDE) } else { 1 };
             self.upper = self.upper.min(found.get(limit - 1).map_or(window.first, |id| id.0) - 1);
             self.blocks.push_front((window, place));
         }
