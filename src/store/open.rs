@@ -36,6 +36,10 @@ pub enum OpenError {
     Connect(#[from] sqlx::Error),
     #[error("cannot bring the database's schema up to date: {0}")]
     Migrate(MigrateError),
+    #[error(
+        "cannot lock the database's schema: the URL names no database, or another node is stuck changing it"
+    )]
+    Unlocked,
 }
 
 impl From<MigrateError> for OpenError {
@@ -118,7 +122,13 @@ async fn open_mysql(options: MySqlConnectOptions) -> Result<Pools, OpenError> {
     let timed_out = |_| sqlx::Error::Io(std::io::ErrorKind::TimedOut.into());
     let mut connection =
         tokio::time::timeout(ACQUIRE_TIMEOUT, options.connect()).await.map_err(timed_out)??;
-    migrator!("mysql").run(&mut connection).await?;
+    // Nodes may start together, and sqlx's own lock does not hold on MariaDB. This one ends with the connection.
+    let lock = sqlx::query_scalar("SELECT GET_LOCK(LEFT(CONCAT('belfry:', DATABASE()), 64), 3600)");
+    let locked: Option<i64> = lock.fetch_one(&mut connection).await?;
+    if locked != Some(1) {
+        return Err(OpenError::Unlocked);
+    }
+    migrator!("mysql").set_locking(false).run(&mut connection).await?;
     connection.close().await?;
     let pool = |size, statements| {
         let pool = MySqlPoolOptions::new()

@@ -88,6 +88,25 @@ async fn a_queue_waits_for_its_app_and_sets_aside_what_is_invalid_or_forbidden()
 
 #[tokio::test]
 #[ignore = "needs RabbitMQ"]
+async fn a_dead_queue_that_takes_nothing_loses_nothing_and_repeats_nothing() {
+    let (queue, receiver) = (Queue::fresh(FieldTable::default()).await, Receiver::start().await);
+    let mut full = table("x-overflow", "reject-publish");
+    full.insert("x-max-length".into(), AMQPValue::LongInt(0));
+    Queue::open(&format!("{}.dead", queue.name), full).await.unwrap();
+    let mut belfry = queue.consumer(Belfry::builder(), "default").start().await;
+    belfry.webhook("hook", &receiver, json!({})).await;
+
+    let keyless = ["{".into(), ordered("with it").to_string()].map(|body| (body, BasicProperties::default()));
+    assert!(queue.try_publish(keyless).await);
+    until_dependency(&belfry, "broker", false).await;
+    queue.publish(ordered("later"), BasicProperties::default()).await;
+    assert_eq!(bodies(&receiver.wait_for(2).await), ["with it", "later"]);
+    belfry.stop().await;
+    until("the invalid one is back", async || queue.counts().await == (1, 0)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
 async fn an_apps_limit_leaves_the_rest_in_the_queue() {
     let queue = Queue::fresh(FieldTable::default()).await;
     let mut belfry = queue.consumer(Belfry::builder(), "shop").env("BELFRY_AMQP_PREFETCH", 4).start().await;
@@ -131,7 +150,7 @@ async fn a_broker_that_is_down_at_the_start_or_later_is_picked_up_again() {
 
 #[tokio::test]
 #[ignore = "needs RabbitMQ and MySQL"]
-async fn nothing_is_acknowledged_before_it_is_stored_and_the_next_node_goes_on_in_order() {
+async fn a_node_without_its_database_acknowledges_nothing_and_the_next_goes_on_in_order() {
     let (queue, receiver) = (Queue::fresh(FieldTable::default()).await, Receiver::start().await);
     let mut first = queue.consumer(on_mysql(), "default").prepare().await;
     let mut second = first.twin();
@@ -147,6 +166,5 @@ async fn nothing_is_acknowledged_before_it_is_stored_and_the_next_node_goes_on_i
     until("the first node holds them all", async || queue.counts().await == (0, 1)).await;
     until_dependency(&first, "database", false).await;
     assert_eq!(receiver.count(), 0);
-    first.kill();
     assert_eq!(bodies(&receiver.wait_for(20).await), Vec::from_iter((0..20).map(|n| n.to_string())));
 }

@@ -48,7 +48,6 @@ async fn a_node_joins_and_the_leader_drains_without_a_repeat() {
     for _ in 0..5 {
         ids.push(send(&old, to_hook("waiting")).await);
     }
-    let late = json!({"channel": "hook", "body": "expires", "delay": "1ms", "ttl": "1ms"});
 
     old.signal(libc::SIGTERM);
     until("it is seen to drain", async || listed_nodes(&new).await[0]["draining"] == true).await;
@@ -64,6 +63,7 @@ async fn a_node_joins_and_the_leader_drains_without_a_repeat() {
 
     // Only the leader's sweep ends what waits for a paused channel.
     new.post("/v1/channels/hook/pause", json!({})).await.ok();
+    let late = json!({"channel": "hook", "body": "expires", "ttl": "1ms"});
     let path = format!("/v1/deliveries/{}", send(&new, late).await);
     until("the chores have moved", async || new.get(&path).await.json["status"] == "expired").await;
 }
