@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use belfry::model::Time;
+use jiff::Timestamp;
 use serde_json::json;
 
 use crate::figures::{median, millis, ratio, row, table, whole};
@@ -44,7 +44,7 @@ pub async fn history() {
         r#""channel":"rare","type":"rare","tags":{"order":"42"},"to":{"contact":"li"},"title":"Needle""#;
     let rare_app = node.app("rare").await;
     delivery_rate(&node.tap, 3, rare_app.flood(1, 3, || keyed(rare, USUAL_BYTES))).await;
-    let early = Time::now();
+    let early = Timestamp::now();
     for _ in 0..STORED / 100_000 {
         usual_rate(&node.door, &node.tap, 100_000, 100).await;
         node.tap.take_latencies();
@@ -54,7 +54,7 @@ pub async fn history() {
     beside_an_empty_store("5 million", &node).await;
 
     table("History's first page of 100, median of 5", &["filter", "time", "found"]);
-    let middle = early + Time::now().since(early) / 3;
+    let middle = early + early.duration_until(Timestamp::now()) / 3;
     let timed = [format!("since={middle}"), format!("until={middle}"), format!("open_at={middle}")];
     let fixed = [
         "",

@@ -96,7 +96,7 @@ fn background(task: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHan
 impl Dispatcher {
     /// Joins the cluster and starts sending. `open_files` is the process's limit on them.
     pub async fn start(base: Foundations, config: &Config, open_files: usize) -> Result<Running> {
-        let ledger = Arc::new(Ledger::new(base.store.clone(), config.elasticsearch_url.is_some()));
+        let ledger = Arc::new(Ledger::open(base.store.clone(), config.elasticsearch_url.is_some()).await?);
         // Clients take up to half, and the rest must leave some for the database and idle connections.
         let calls = (open_files / 5 * 2).try_into().unwrap_or(u32::MAX);
         let budget = Budget { bytes: config.dispatch_buffer_bytes, calls };

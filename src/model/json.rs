@@ -84,6 +84,9 @@ impl RawJson {
     }
 
     pub fn check_depth(&self, field: &str) -> Result<(), Invalid> {
+        if self.get().bytes().filter(|byte| matches!(byte, b'[' | b'{')).count() <= MAX_DEPTH {
+            return Ok(());
+        }
         let (mut depth, mut in_string) = (0, false);
         let mut bytes = self.get().bytes();
         while let Some(byte) = bytes.next() {

@@ -143,7 +143,9 @@ stored_as!(i64: bool; |flag| i64::from(*flag), |number| Some(number != 0));
 stored_as!(i64: Duration; |span| span.as_micros() as i64, |micros| micros.try_into().ok().map(Duration::from_micros));
 stored_as!(i64: Time, MessageId, DeliveryId, JobId, UploadId; |wrapper| wrapper.0, |number| Some(Self(number)));
 stored_as!(i64: Status, WaitingFor, Priority, EventKind, OutcomeClass, Health; |variant| *variant as i64, Self::from_code);
-stored_as!(String: Name, Target, Queue; ToString::to_string, |text| text.parse().ok());
+stored_as!(String: Name; |name| String::from(&**name), |text| text.parse().ok());
+stored_as!(String: Target; |target| [target.kind(), ":", target.name()].concat(), |text| text.parse().ok());
+stored_as!(String: Queue; ToString::to_string, |text| text.parse().ok());
 stored_as!(Vec<u8>: Hash; |hash| hash.to_vec(), |bytes| bytes.try_into().ok());
 
 impl From<&str> for Value {

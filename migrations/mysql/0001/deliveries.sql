@@ -74,6 +74,14 @@ CREATE TABLE message_keys (
     expires_at BIGINT NOT NULL
 );
 
+-- Filled only by a copy from SQLite. The first node to start moves its keys into message_keys.
+CREATE TABLE key_log (
+    id BIGINT PRIMARY KEY,
+    lap BIGINT NOT NULL,
+    position BINARY(16) NOT NULL,
+    entries MEDIUMBLOB NOT NULL
+);
+
 CREATE TABLE lanes (
     lane BINARY(16) PRIMARY KEY,
     last_position BIGINT NOT NULL,

@@ -75,6 +75,14 @@ CREATE TABLE message_keys (
     expires_at INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
+-- Idempotency keys that may not have reached message_keys yet, one row for each commit.
+CREATE TABLE key_log (
+    id INTEGER PRIMARY KEY,
+    lap INTEGER NOT NULL,
+    position BLOB NOT NULL,
+    entries BLOB NOT NULL
+) STRICT;
+
 CREATE TABLE lanes (
     lane BLOB PRIMARY KEY,
     last_position INTEGER NOT NULL,

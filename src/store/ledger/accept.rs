@@ -68,7 +68,7 @@ impl LedgerTx {
     ) -> Result<Vec<Result<Vec<Acceptance>, KeyReused>>> {
         let all: Vec<_> = groups.iter().copied().flatten().collect();
         let ids: Vec<_> = all.iter().map(|prepared| self.next_id(prepared.deliveries.len())).collect();
-        let mut book = KeyBook::open(&mut self.conn, &all, &ids, self.now).await?;
+        let mut book = KeyBook::open(&mut self.conn, &self.state.key_log, &all, &ids, self.now).await?;
         let (mut verdicts, mut fresh, mut ids) =
             (Vec::with_capacity(groups.len()), Vec::new(), ids.as_slice());
         for group in groups {
@@ -81,7 +81,7 @@ impl LedgerTx {
             }
             verdicts.push(verdict);
         }
-        book.close(&mut self.conn).await?;
+        book.close(&mut self.conn, &mut self.state.key_log, self.now).await?;
 
         let mut statuses = self.insert(&fresh).await?.into_iter();
         let created = verdicts.iter_mut().flatten().flatten().filter_map(|acceptance| match acceptance {

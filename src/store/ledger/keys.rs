@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
+use super::key_log::KeyLog;
 use super::{Acceptance, Prepared};
 use crate::model::{Hash, MessageId, Time};
-use crate::store::{Conn, FromRow, OnConflict, Result, Row, Value};
+use crate::store::{Conn, Dialect, FromRow, OnConflict, Result, Row, Value};
 use crate::{sql, values};
 
 const INTO_KEYS: &str = "message_keys (hash, fingerprint, message_id, expires_at)";
@@ -31,10 +32,10 @@ pub struct Key {
 pub struct KeyReused(pub usize);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-struct Entry {
-    fingerprint: i64,
-    message_id: MessageId,
-    expires_at: Time,
+pub(super) struct Entry {
+    pub fingerprint: i64,
+    pub message_id: MessageId,
+    pub expires_at: Time,
 }
 
 impl Entry {
@@ -54,7 +55,18 @@ impl FromRow for Entry {
 }
 
 impl Conn {
-    async fn key_entries(&mut self, hashes: &[Hash], lock: &'static str) -> Result<Vec<(Hash, Entry)>> {
+    pub(super) async fn put_keys(&mut self, keys: &[(Hash, Entry)]) -> Result<()> {
+        let rows = keys.iter().map(|(hash, entry)| entry.row(hash)).collect();
+        self.insert(INTO_KEYS, rows, OnConflict::Replace(&["fingerprint", "message_id", "expires_at"]))
+            .await
+            .map(drop)
+    }
+
+    pub(super) async fn key_entries(
+        &mut self,
+        hashes: &[Hash],
+        lock: &'static str,
+    ) -> Result<Vec<(Hash, Entry)>> {
         let select = sql!("SELECT hash, fingerprint, message_id, expires_at FROM message_keys");
         self.all_in(select.push(self.dialect().by_primary_key()).push("WHERE hash IN "), hashes, lock).await
     }
@@ -72,35 +84,44 @@ impl Conn {
 }
 
 struct Page {
-    /// What the table holds now.
-    stored: Entry,
-    /// What it is to hold, after the messages judged so far.
+    kind: KeyKind,
+    /// What is stored now.
+    stored: Option<Entry>,
+    /// What is to be stored, after the messages judged so far.
     valid: Option<Entry>,
 }
 
-/// The keys of one transaction, locked. Nearly all are new, so they are inserted first and read only if
-/// that fails; what the judging then changes is written back.
+/// The keys of one transaction, locked. What the judging changes is written back when it is closed.
 pub(super) struct KeyBook(HashMap<Hash, Page>);
 
 impl KeyBook {
-    pub async fn open(conn: &mut Conn, messages: &[&Prepared], ids: &[MessageId], now: Time) -> Result<Self> {
-        let mut pages = HashMap::new();
+    pub async fn open(
+        conn: &mut Conn,
+        log: &KeyLog,
+        messages: &[&Prepared],
+        ids: &[MessageId],
+        now: Time,
+    ) -> Result<Self> {
+        let mut pages = HashMap::with_capacity(messages.len());
+        // On MySQL only an insert can lock a key that is new. Nearly all are, and then nothing needs reading.
+        let inserts_first = conn.dialect() == Dialect::MySql;
         for (prepared, id) in messages.iter().zip(ids) {
             for key in &prepared.keys {
-                pages.entry(key.hash).or_insert(Page { stored: Entry::of(key, *id), valid: None });
+                let stored = inserts_first.then(|| Entry::of(key, *id));
+                pages.entry(key.hash).or_insert(Page { kind: key.kind, stored, valid: None });
             }
         }
         // Every node locks in the same order.
         let mut hashes: Vec<Hash> = pages.keys().copied().collect();
         hashes.sort_unstable();
-        let rows = hashes.iter().map(|hash| pages[hash].stored.row(hash)).collect();
+        let rows = hashes.iter().filter_map(|hash| Some(pages[hash].stored?.row(hash))).collect();
         if conn.insert(INTO_KEYS, rows, OnConflict::Skip).await? < hashes.len() as u64 {
-            for (hash, stored) in conn.key_entries(&hashes, conn.dialect().for_update()).await? {
-                if pages[&hash].stored != stored {
-                    pages.insert(
-                        hash,
-                        Page { stored, valid: Some(stored).filter(|entry| entry.expires_at > now) },
-                    );
+            let in_table = conn.key_entries(&hashes, conn.dialect().for_update()).await?;
+            let in_log = hashes.iter().filter_map(|hash| Some((*hash, log.get(hash, now)?)));
+            for (hash, found) in in_table.into_iter().chain(in_log) {
+                if let Some(page) = pages.get_mut(&hash).filter(|page| page.stored != Some(found)) {
+                    (page.stored, page.valid) =
+                        (Some(found), Some(found).filter(|entry| entry.expires_at > now));
                 }
             }
         }
@@ -145,17 +166,19 @@ impl KeyBook {
         self.0.entry(*hash).and_modify(|page| page.valid = valid);
     }
 
-    pub async fn close(self, conn: &mut Conn) -> Result<()> {
-        let (mut changed, mut unused) = (Vec::new(), Vec::new());
+    pub async fn close(self, conn: &mut Conn, log: &mut KeyLog, now: Time) -> Result<()> {
+        let (mut logged, mut changed, mut unused) = (Vec::new(), Vec::new(), Vec::new());
+        let has_log = conn.dialect() == Dialect::Sqlite;
         for (hash, page) in self.0 {
             match page.valid {
-                Some(entry) if entry == page.stored => {}
-                Some(entry) => changed.push(entry.row(&hash)),
+                valid if valid == page.stored => {}
+                Some(entry) if has_log && page.kind == KeyKind::Idempotency => logged.push((hash, entry)),
+                Some(entry) => changed.push((hash, entry)),
                 None => unused.push(hash),
             }
         }
-        conn.insert(INTO_KEYS, changed, OnConflict::Replace(&["fingerprint", "message_id", "expires_at"]))
-            .await?;
+        log.add(conn, &logged, now).await?;
+        conn.put_keys(&changed).await?;
         conn.execute_in(sql!("DELETE FROM message_keys WHERE hash IN "), &unused).await.map(drop)
     }
 }

@@ -8,6 +8,7 @@ mod accept;
 mod caps;
 mod claim;
 mod digests;
+mod key_log;
 mod keys;
 mod lanes;
 mod operations;
@@ -24,6 +25,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 pub use self::accept::{Acceptance, Planned, Prepared};
 pub use self::caps::Cap;
 pub use self::digests::{DigestSlot, Window};
+use self::key_log::KeyLog;
 pub use self::keys::{Key, KeyKind, KeyReused};
 pub use self::operations::{Cancelled, NotRetried};
 pub use self::pull::{PullReceipt, Visibility};
@@ -101,6 +103,7 @@ struct State {
     term: Option<(i64, IdSource)>,
     commits: i64,
     blocks: BlockWriter,
+    key_log: KeyLog,
 }
 
 pub struct Ledger {
@@ -112,9 +115,10 @@ pub struct Ledger {
 
 impl Ledger {
     /// With `feeds_index`, every change is also noted for the search index.
-    pub fn new(store: Store, feeds_index: bool) -> Self {
-        let state = State { term: None, commits: 0, blocks: BlockWriter::default() };
-        Self { store, state: Arc::new(Mutex::new(state)), observer: OnceLock::new(), feeds_index }
+    pub async fn open(store: Store, feeds_index: bool) -> Result<Self> {
+        let key_log = KeyLog::open(&store, Time::now()).await?;
+        let state = State { term: None, commits: 0, blocks: BlockWriter::default(), key_log };
+        Ok(Self { store, state: Arc::new(Mutex::new(state)), observer: OnceLock::new(), feeds_index })
     }
 
     pub fn observe(&self, observer: Weak<dyn Observer>) {
@@ -132,8 +136,8 @@ impl Ledger {
     }
 
     pub async fn start_term(&self, term: i64, ids: IdSource) {
-        *self.state.lock().await =
-            State { term: Some((term, ids)), commits: 0, blocks: BlockWriter::default() };
+        let mut state = self.state.lock().await;
+        (state.term, state.blocks) = (Some((term, ids)), BlockWriter::default());
     }
 
     /// Intake waits while the transaction is open, so keep it to a few hundred deliveries.
@@ -144,6 +148,7 @@ impl Ledger {
         let started = Instant::now();
         let term = state.term.as_ref().ok_or_else(no_lease)?.0;
         state.commits += 1;
+        state.key_log.roll_back();
         let fence =
             sql!("UPDATE terms SET last_commit = ? WHERE term = ? AND is_ended = 0", state.commits, term);
         let opened = async {
@@ -266,6 +271,7 @@ impl LedgerTx {
         if self.effects.accepted > 0 {
             self.state.blocks.committed();
         }
+        self.state.key_log.committed();
         self.observer.committed(self.effects, self.started.elapsed());
         Ok(())
     }
