@@ -54,9 +54,14 @@ impl PartialSchema for Configuration {
 
 impl ToSchema for Configuration {}
 
+struct Wanted {
+    documents: BTreeMap<Id, Document>,
+    /// Those that the document has a section for, be it empty.
+    kinds: BTreeSet<Kind>,
+}
+
 impl Configuration {
-    /// Its documents and the kinds that it has a section for, or every fault in their shapes.
-    fn parse(self) -> Result<(BTreeMap<Id, Document>, BTreeSet<Kind>), Vec<Invalid>> {
+    fn parse(self) -> Result<Wanted, Vec<Invalid>> {
         let (mut documents, mut kinds, mut faults) = (BTreeMap::new(), BTreeSet::new(), Vec::new());
         let under = |place: &str, error| match error {
             JsonError::Invalid(fault) => fault.under(place),
@@ -86,7 +91,7 @@ impl Configuration {
                 }
             }
         }
-        if faults.is_empty() { Ok((documents, kinds)) } else { Err(faults) }
+        if faults.is_empty() { Ok(Wanted { documents, kinds }) } else { Err(faults) }
     }
 }
 
@@ -168,7 +173,7 @@ async fn apply_configuration(
     body: Body<Configuration, MAX_CONFIGURATION_BYTES>,
 ) -> ApiResult<Json<Applied>> {
     caller.require(Role::Admin)?;
-    let (documents, kinds) = body.0.parse()?;
+    let Wanted { documents, kinds } = body.0.parse()?;
     let default_app = Id::new(Kind::App, &Name::default_app());
     let is_pruned = |id: &&Id| {
         query.0.prune && kinds.contains(&id.kind) && !documents.contains_key(id) && **id != default_app

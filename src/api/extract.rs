@@ -140,3 +140,32 @@ impl<T: DeserializeOwned> FromRequest for Path<T> {
         }))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use actix_web::ResponseError;
+    use actix_web::test::TestRequest;
+    use futures_util::stream;
+
+    use super::*;
+
+    /// Reads a body of 100 chunks, each of `size` bytes and after `pause` seconds, against a limit of 8 MiB.
+    async fn read(size: usize, pause: u64) -> Result<usize, u16> {
+        let chunks = stream::iter(0..100).then(move |_| async move {
+            tokio::time::sleep(Duration::from_secs(pause)).await;
+            Ok(Bytes::from(vec![0; size]))
+        });
+        let payload = Payload::Stream { payload: chunks.boxed_local() };
+        let body =
+            Chunks::new(&TestRequest::default().to_http_request(), payload, 8 << 20).unwrap().all().await;
+        body.map(|body| body.len()).map_err(|error| error.status_code().as_u16())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_body_may_be_slow_but_not_stall_trickle_or_overflow() {
+        assert_eq!(read(40_000, 2).await, Ok(4_000_000));
+        assert_eq!(read(40_000, 11).await, Err(408));
+        assert_eq!(read(1, 1).await, Err(408));
+        assert_eq!(read(90_000, 0).await, Err(413));
+    }
+}

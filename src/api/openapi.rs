@@ -37,15 +37,29 @@ pub fn document() -> Value {
             429 over a limit, 503 overloaded. The last two carry `Retry-After`.",
         "content": {"application/problem+json": {"schema": {"$ref": "#/components/schemas/Problem"}}},
     }});
-    for operation in members(&mut document["paths"]).flat_map(members) {
-        for response in
-            members(&mut operation["responses"]).filter(|response| response["description"].is_null())
-        {
-            response["description"] = "".into();
-        }
-        operation["responses"]["default"] = json!({"$ref": "#/components/responses/Problem"});
+    for (path, item) in document["paths"].as_object_mut().into_iter().flatten() {
+        members(item).for_each(|operation| complete(path, operation));
     }
     document
+}
+
+/// Adds what a handler need not spell out: its path's names, and the errors.
+fn complete(path: &str, operation: &mut Value) {
+    let mut parameters = operation["parameters"].as_array().cloned().unwrap_or_default();
+    for name in path.split('/').filter_map(|step| step.strip_prefix('{')?.strip_suffix('}')) {
+        if !parameters.iter().any(|listed| listed["in"] == "path" && listed["name"] == name) {
+            let schema = json!({"$ref": "#/components/schemas/Name"});
+            parameters.push(json!({"name": name, "in": "path", "required": true, "schema": schema}));
+        }
+    }
+    if !parameters.is_empty() {
+        operation["parameters"] = parameters.into();
+    }
+    for response in members(&mut operation["responses"]).filter(|response| response["description"].is_null())
+    {
+        response["description"] = "".into();
+    }
+    operation["responses"]["default"] = json!({"$ref": "#/components/responses/Problem"});
 }
 
 fn members(object: &mut Value) -> impl Iterator<Item = &mut Value> {
@@ -62,6 +76,19 @@ mod tests {
     use std::collections::HashSet;
 
     use super::*;
+
+    #[test]
+    fn every_operation_declares_just_the_parameters_of_its_path() {
+        for (path, item) in document()["paths"].as_object_mut().unwrap() {
+            for operation in members(item) {
+                let parameters = operation["parameters"].as_array().into_iter().flatten();
+                let names =
+                    parameters.filter(|one| one["in"] == "path").filter_map(|one| one["name"].as_str());
+                let steps: Vec<_> = names.map(|name| format!("{{{name}}}")).collect();
+                assert_eq!(steps, path.split('/').filter(|step| step.starts_with('{')).collect::<Vec<_>>());
+            }
+        }
+    }
 
     #[test]
     fn every_reference_resolves_and_every_operation_has_its_own_id() {

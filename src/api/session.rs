@@ -205,10 +205,13 @@ async fn check_password(request: &HttpRequest, name: &str, password: String) -> 
     let busy = |_| ApiError::too_many_requests("too many people are signing in", wait);
     let _turn = tokio::time::timeout(wait, TURN.acquire()).await.map_err(busy)?;
     let (store, catalog) = (service::<Store>(request), service::<Catalog>(request));
-    let account = catalog.cipher().keyed_hash([&b"sign-in"[..], name.as_bytes()]);
-    count_attempt(store, account).await?;
     catalog.refresh().await?;
     let claimed = name.parse().ok().and_then(|name| user_named(catalog, &name));
+    // A new password starts a new count, which is how an admin lets a locked-out user back in.
+    let credential =
+        claimed.as_ref().map(|caller| session_of(caller, request).credential).unwrap_or_default();
+    let account = catalog.cipher().keyed_hash([&b"sign-in"[..], name.as_bytes(), &credential]);
+    count_attempt(store, account).await?;
     let check = move || match &claimed {
         Some(Caller::User(_, user)) => user.has_password(&password).then_some(claimed)?,
         _ => NOBODY.has_password(&password).then_some(None)?,

@@ -36,7 +36,7 @@ macro_rules! kinds {
 
         impl Document {
             pub fn parse(kind: Kind, bytes: &[u8]) -> Result<Self, JsonError> {
-                match kind { $(Kind::$variant => json::parse(bytes).map(Self::$variant),)+ }
+                match kind { $(Kind::$variant => json::parse(bytes).map(Self::$variant),)+ }.map_err(with_provider_field)
             }
         }
     };
@@ -52,6 +52,18 @@ kinds! {
     App(App) "app" "apps",
     Key(AppKey) "key" "keys",
     User(User) "user" "users",
+}
+
+/// A provider's settings are parsed apart, so the field at fault arrives at the start of the cause.
+fn with_provider_field(error: JsonError) -> JsonError {
+    if let JsonError::Invalid(fault) = &error
+        && fault.field == "provider"
+        && let Some((field, cause)) = fault.cause.split_once(": ")
+        && !field.contains(' ')
+    {
+        return JsonError::Invalid(Invalid::new(field, cause).under("provider"));
+    }
+    error
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -115,12 +115,14 @@ fn check_dependents(current: &Snapshot, next: &Snapshot, changes: &[Change]) -> 
     if altered.contains(&default_app) && !next.entries.contains_key(&default_app) {
         return Err(ChangeError::Held(default_app, "the admin token, which sends as this app".into()));
     }
+    // Nothing names the settings, yet a stored phone number can lean on their `default_region`.
+    let settings = Some(Id::settings()).filter(|id| altered.contains(id));
     let mut holders: BTreeMap<Id, BTreeSet<String>> = BTreeMap::new();
     for (holder, Entry { document, .. }) in &next.entries {
         let named = document.references().into_iter().map(|(_, id)| id).filter(|id| altered.contains(id));
         let (kept, deleted): (Vec<_>, Vec<_>) = named.partition(|id| next.entries.contains_key(id));
         if deleted.is_empty()
-            && let Some(id) = kept.into_iter().next()
+            && let Some(id) = kept.into_iter().next().or(settings.clone())
             && let Err(fault) = document.validate(next)
             && document.validate(current).is_ok()
         {

@@ -14,6 +14,8 @@ pub enum SetupError {
          or put its file `secret-key` back in the data folder"
     )]
     WrongKey,
+    #[error("a `belfry copy` into this database has not finished; run it again")]
+    UnfinishedCopy,
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -33,6 +35,9 @@ impl Catalog {
             transaction.create_installation(Cipher::generate().to_keyring(secret)).await?;
             transaction.commit().await?;
         };
+        if keyring.is_empty() {
+            return Err(SetupError::UnfinishedCopy);
+        }
         let catalog = Arc::new(Self {
             cipher: Cipher::from_keyring(&keyring, secret).map_err(|_| SetupError::WrongKey)?,
             store,

@@ -5,13 +5,21 @@ use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 
+use super::services;
 use crate::catalog::{Catalog, Links, SecretKey, SetupError, random_token};
 use crate::config::{Config, decode_text};
+use crate::dispatch::Foundations;
+use crate::history::History;
 use crate::providers::Outbound;
 use crate::store::{Store, StoreLocation};
+use crate::telemetry::DependencyStatus;
 
 pub struct Installation {
     pub store: Store,
@@ -46,6 +54,26 @@ impl Installation {
     pub async fn open(config: &Config) -> anyhow::Result<Self> {
         require_existing(config)?;
         Self::open_or_create(config, Links::default()).await
+    }
+
+    /// Connects to Redis and the search index as a node would, until each has answered or failed.
+    pub async fn try_dependencies(self, config: &Config) -> anyhow::Result<Vec<DependencyStatus>> {
+        let Foundations { store, catalog, redis, dependencies, .. } = services::foundations(self, config)?;
+        let history = Arc::new(History::new(store, catalog, config, dependencies.clone())?);
+        let (mut connecting, (_leader, leads)) = (JoinSet::new(), watch::channel(false));
+        if let Some(redis) = redis {
+            connecting.spawn(async move { redis.stay_connected().await });
+        }
+        if config.elasticsearch_url.is_some() {
+            connecting.spawn(history.run(leads, CancellationToken::new()));
+        }
+        let have_answered = async {
+            while dependencies.list().len() < connecting.len() {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(20), have_answered).await.context("no answer in time")?;
+        Ok(dependencies.list())
     }
 }
 

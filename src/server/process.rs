@@ -10,8 +10,9 @@ use tracing_subscriber::EnvFilter;
 use crate::config::{Config, LogFormat};
 
 pub fn start_logging(config: &Config) -> anyhow::Result<()> {
-    let filter =
-        EnvFilter::try_new(&config.log).context("log: expected a filter such as warn,belfry=info")?;
+    // Otherwise malformed requests, or a broker that is down, would fill the log.
+    let filter = EnvFilter::try_new(format!("actix_http::h1=off,lapin=off,{}", config.log));
+    let filter = filter.context("log: expected a filter such as warn,belfry=info")?;
     // A log that cannot be written, as on a full disk, must not take the node down with it.
     let logger = tracing_subscriber::fmt()
         .with_env_filter(filter)

@@ -30,8 +30,8 @@ struct Link {
 }
 
 impl Link {
-    fn is_signed(&self, catalog: &Catalog) -> bool {
-        catalog.is_preferences_token(&self.contact, &self.category, &self.token)
+    fn if_signed(path: Option<Path<Self>>, catalog: &Catalog) -> Option<Self> {
+        Some(path?.0).filter(|link| catalog.is_preferences_token(&link.contact, &link.category, &link.token))
     }
 }
 
@@ -71,8 +71,8 @@ struct PageContent<'a> {
     words: Words,
     is_valid: bool,
     is_saved: bool,
-    is_subscribed: bool,
-    category: &'a Name,
+    /// The link's own category, while the contact still gets it.
+    subscribed_to: Option<Name>,
     categories: Vec<(&'a Name, bool)>,
 }
 
@@ -80,13 +80,13 @@ fn optional_categories(snapshot: &Snapshot) -> impl Iterator<Item = &Name> {
     snapshot.categories.iter().filter(|(_, category)| !category.required).map(|(name, _)| name)
 }
 
-/// It shows no address, since a link can be forwarded.
+/// It shows no address, since a link can be forwarded. `opened` is `None` for a link that leads to nobody.
 fn page(
     request: &HttpRequest,
-    link: &Link,
-    contact: Option<Contact>,
+    opened: Option<(Link, Contact)>,
     snapshot: &Snapshot,
 ) -> ApiResult<HttpResponse> {
+    let (category, contact) = opened.map(|(link, contact)| (link.category, contact)).unzip();
     let asked = request.headers().get(header::ACCEPT_LANGUAGE).and_then(|value| value.to_str().ok());
     let language =
         contact.as_ref().and_then(|contact| contact.locale.as_deref()).or(asked).unwrap_or_default();
@@ -97,8 +97,7 @@ fn page(
         words: if language.to_lowercase().starts_with("zh") { CHINESE } else { ENGLISH },
         is_valid: contact.is_some(),
         is_saved: !request.method().is_safe(),
-        is_subscribed: categories.get(&link.category) == Some(&true),
-        category: &link.category,
+        subscribed_to: category.filter(|name| categories.get(name) == Some(&true)),
         categories: categories.into_iter().collect(),
     };
     let html = Environment::new().render_named_str("page.html", include_str!("page.html"), Serde(&content));
@@ -120,13 +119,12 @@ fn page(
 async fn show_preferences(
     request: HttpRequest,
     catalog: Data<Catalog>,
-    link: Path<Link>,
+    link: Option<Path<Link>>,
 ) -> ApiResult<HttpResponse> {
-    let mut contact = None;
-    if link.0.is_signed(&catalog) {
-        contact = catalog.contacts(std::slice::from_ref(&link.0.contact)).await?.into_values().next();
-    }
-    page(&request, &link.0, contact, &catalog.snapshot())
+    let snapshot = catalog.snapshot();
+    let Some(link) = Link::if_signed(link, &catalog) else { return page(&request, None, &snapshot) };
+    let contact = catalog.contacts(std::slice::from_ref(&link.contact)).await?.into_values().next();
+    page(&request, Some(link).zip(contact), &snapshot)
 }
 
 /// Unsubscribe, or save the preference page
@@ -140,10 +138,11 @@ async fn show_preferences(
 async fn save_preferences(
     request: HttpRequest,
     catalog: Data<Catalog>,
-    link: Path<Link>,
+    link: Option<Path<Link>>,
     body: RawBody<65_536>,
 ) -> ApiResult<HttpResponse> {
-    let (link, snapshot) = (link.0, catalog.snapshot());
+    let snapshot = catalog.snapshot();
+    let Some(link) = Link::if_signed(link, &catalog) else { return page(&request, None, &snapshot) };
     let form: Vec<_> = url::form_urlencoded::parse(&body.0).collect();
     let has = |field: &str, value: &str| form.iter().any(|pair| pair.0 == field && pair.1 == value);
     let choices: Vec<(&Name, bool)> = if has("save", "") {
@@ -161,7 +160,6 @@ async fn save_preferences(
             .extend(choices.iter().filter(|(_, is_wanted)| !is_wanted).map(|(name, _)| Name::clone(name)));
         contact.opt_out.sort();
     };
-    let contact =
-        if link.is_signed(&catalog) { catalog.update_contact(&link.contact, choose).await? } else { None };
-    page(&request, &link, contact, &snapshot)
+    let contact = catalog.update_contact(&link.contact, choose).await?;
+    page(&request, Some(link).zip(contact), &snapshot)
 }

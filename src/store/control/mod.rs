@@ -1,7 +1,8 @@
-//! Configuration, contacts, sessions and the audit log.
+//! Configuration, contacts, sessions and the audit log, and copies of the whole database.
 
 mod audit;
 mod contacts;
+mod copy;
 mod definitions;
 mod sessions;
 

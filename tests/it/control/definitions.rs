@@ -2,6 +2,7 @@
 
 use belfry::sql;
 
+use super::column;
 use crate::support::*;
 
 fn log() -> Value {
@@ -133,6 +134,7 @@ async fn an_invalid_definition_names_its_field() {
         ("channels/x", with("rate_limits", json!([{"count": 0, "per": "1s"}])), "rate_limits[0].count"),
         ("channels/x", with("health", json!({"bad_ratio": 2})), "health.bad_ratio"),
         ("channels/x", json!({"provider": {"type": "webhook", "url": "ftp://x"}}), "provider.url"),
+        ("channels/x", json!({"provider": {"type": "webhook", "url": 5}}), "provider.url"),
         ("channels/no%20spaces", log(), "name"),
         ("routes/x", json!({"channels": []}), "channels"),
         ("routes/x", json!({"channels": [{"channel": "log"}, {"channel": "gone"}]}), "channels[1].channel"),
@@ -177,6 +179,64 @@ async fn what_is_in_use_says_what_holds_it() {
 }
 
 #[tokio::test]
+async fn the_region_stays_while_a_subscription_needs_it() {
+    let belfry = Belfry::start().await;
+    let sms = json!({"type": "twilio", "account_sid": "AC1", "auth_token": "t", "from": "+14155550100"});
+    belfry.put("/v1/channels/sms", json!({"provider": sms})).await.ok();
+    let topic = json!({"subscriptions": [{"name": "s", "channel": "sms", "to": "138 0000 0000"}]});
+    belfry.put("/v1/topics/o", topic.clone()).await.invalid("subscriptions[0].to[0]");
+    belfry.put("/v1/settings", json!({"default_region": "CN"})).await.ok();
+    belfry.put("/v1/topics/o", topic).await.ok();
+    belfry.put("/v1/settings", json!({})).await.expect(409);
+}
+
+#[tokio::test]
+async fn pending_deliveries_hold_what_they_need() {
+    let belfry = Belfry::start().await;
+    let definitions = [
+        ("apps/a", json!({"targets": ["channel:*", "route:*", "topic:*"], "contacts": true})),
+        ("channels/c", log()),
+        ("routes/r", json!({"channels": [{"channel": "log"}]})),
+        ("topics/o", json!({"subscriptions": [{"name": "s", "channel": "log"}]})),
+        ("categories/news", json!({})),
+        ("contacts/li", json!({})),
+    ];
+    for (place, document) in &definitions {
+        belfry.put(&format!("/v1/{place}"), document.clone()).await.ok();
+    }
+    let (app, mut ids) = (belfry.app("a", definitions[0].1.clone()).await, Vec::new());
+    for (kind, name) in [("channel", "c"), ("route", "r"), ("topic", "o")] {
+        let message =
+            json!({kind: name, "to": {"contact": "li"}, "category": "news", "body": "x", "delay": "1h"});
+        ids.push(app.post("/v1/messages", message).await.ok()["id"].as_str().unwrap().to_owned());
+    }
+    for (place, _) in &definitions {
+        let problem = belfry.delete(&format!("/v1/{place}")).await.expect(409);
+        assert!(problem["detail"].as_str().unwrap().contains("pending deliveries"), "{problem}");
+    }
+    for id in ids {
+        app.post(&format!("/v1/messages/{id}/cancel"), json!({})).await.ok();
+    }
+    for (place, _) in &definitions {
+        belfry.delete(&format!("/v1/{place}")).await.expect(204);
+    }
+}
+
+#[tokio::test]
+async fn a_kept_secret_still_reaches_the_receiver_after_a_pause() {
+    let (belfry, receiver) = (Belfry::start().await, Receiver::start().await);
+    belfry.webhook("hook", &receiver, json!({"provider": {"headers": {"Authorization": "hunter2"}}})).await;
+    belfry.post("/v1/channels/hook/pause", json!({})).await.expect(204);
+    let mut channel = belfry.get("/v1/channels/hook").await.ok();
+    assert_eq!(channel["paused"], true);
+    channel["timeout"] = "9s".into();
+    belfry.put("/v1/channels/hook", channel).await.ok();
+    belfry.post("/v1/messages", json!({"channel": "hook", "body": "x"})).await.ok();
+    belfry.post("/v1/channels/hook/resume", json!({})).await.expect(204);
+    assert_eq!(receiver.wait_for(1).await[0].headers["authorization"], "hunter2");
+}
+
+#[tokio::test]
 async fn lists_come_in_pages() {
     let belfry = Belfry::start().await;
     for (kind, document) in [("channels", log()), ("contacts", json!({}))] {
@@ -184,7 +244,7 @@ async fn lists_come_in_pages() {
             belfry.put(&format!("/v1/{kind}/{name}"), document.clone()).await.ok();
         }
         let first = belfry.get(&format!("/v1/{kind}?q=x&limit=2")).await.ok();
-        assert_eq!([&first["items"][0]["name"], &first["items"][1]["name"]], ["X2", "x1"]);
+        assert_eq!(column(&first, "name"), ["X2", "x1"]);
         let cursor = first["next"].as_str().unwrap();
         let last = belfry.get(&format!("/v1/{kind}?q=x&limit=1&cursor={cursor}")).await.ok();
         assert_eq!((&last["items"][0]["name"], &last["next"]), (&json!("x3"), &Value::Null));
@@ -200,9 +260,7 @@ async fn each_save_of_a_template_is_a_revision() {
         belfry.put("/v1/templates/t", json!({"body": body})).await.ok();
     }
     let revisions = belfry.get("/v1/templates/t/revisions").await.ok();
-    let bodies: Vec<_> =
-        revisions["items"].as_array().unwrap().iter().map(|r| &r["template"]["body"]).collect();
-    assert_eq!(bodies, ["two", "one"]);
+    assert_eq!(column(&revisions, "template"), [&json!({"body": "two"}), &json!({"body": "one"})]);
 }
 
 #[tokio::test]

@@ -3,9 +3,10 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use super::Ran;
 use crate::support::*;
 
-fn unconfigured() -> Builder {
+pub fn unconfigured() -> Builder {
     Belfry::builder().sqlite().env("BELFRY_ADMIN_TOKEN", "").env("BELFRY_SECRET_KEY", "")
 }
 
@@ -19,8 +20,12 @@ async fn a_first_start_makes_private_secrets_that_last() {
     let token = fs::read_to_string(data.join("admin-token")).unwrap();
     let admin = belfry.with_token(token.trim());
     admin.get("/v1/apps/default").await.ok();
-    admin.delete("/v1/channels/log").await.ok();
-    assert!(belfry.log().contains("curl ") && !belfry.log().contains(token.trim()));
+    let log = belfry.log();
+    assert!(!log.contains(token.trim()));
+    let mut shell = std::process::Command::new("sh");
+    shell.arg("-c").arg(log.lines().find(|line| line.contains("curl ")).unwrap()).env("no_proxy", "*");
+    assert!(Ran::with_input(shell, "").await.expect(0).contains("msg_"));
+    until("the log channel can go", async || admin.delete("/v1/channels/log").await.status == 204).await;
 
     belfry.restart().await;
     assert_eq!(admin.get("/v1/channels").await.ok(), json!({"items": [], "next": null}));

@@ -1,0 +1,87 @@
+//! What holds for every request, and what is served besides the API.
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::support::*;
+
+async fn open(belfry: &Belfry, sent: &str) -> TcpStream {
+    let mut stream = TcpStream::connect(belfry.url().trim_start_matches("http://")).await.unwrap();
+    stream.write_all(sent.as_bytes()).await.unwrap();
+    stream
+}
+
+async fn rest_until_closed(mut stream: TcpStream) -> String {
+    let mut text = String::new();
+    tokio::time::timeout(PATIENCE, stream.read_to_string(&mut text)).await.unwrap().unwrap();
+    text
+}
+
+#[tokio::test]
+async fn every_refusal_is_a_problem_document() {
+    let belfry = Belfry::start().await;
+    let deep = format!(r#"{{"options": {}1{}}}"#, r#"{"a":"#.repeat(5000), "}".repeat(5000));
+    for (method, path, body, status) in [
+        ("PUT", "/v1/templates/t", b"{".to_vec(), 400),
+        ("PUT", "/v1/templates/t", b"{\"body\": \"\xff\"}".to_vec(), 400),
+        ("PUT", "/v1/templates/t", b"[]".to_vec(), 422),
+        ("PUT", "/v1/templates/t", deep.into_bytes(), 422),
+        ("PUT", "/v1/contacts/c", vec![b' '; 70_000], 413),
+        ("GET", "/v1/templates?sort=name", Vec::new(), 422),
+        ("GET", "/v1/templates/%ff", Vec::new(), 404),
+        ("GET", "/v1/nothing", Vec::new(), 404),
+        ("PATCH", "/v1/channels/log", Vec::new(), 405),
+    ] {
+        let reply = belfry.raw(method, path, body).await;
+        assert_eq!(reply.header("content-type"), "application/problem+json", "{method} {path}");
+        assert_eq!(reply.expect(status)["status"], status);
+    }
+    assert_eq!(belfry.raw("PATCH", "/v1/settings", "").await.header("allow"), "GET, PUT");
+    belfry.raw("PUT", "/v1/templates/t", "\u{feff}{}\r\n").await.expect(201);
+}
+
+#[tokio::test]
+async fn a_refusal_is_logged_under_its_request_id_and_a_success_is_not() {
+    let belfry = Belfry::builder().env("BELFRY_LOG_FORMAT", "json").start().await;
+    let success = belfry.get("/v1/channels").await;
+    let refusal = belfry.with_header("x-request-id", "trace-7").get("/preferences/li/news/hunter2").await;
+    assert_eq!(refusal.header("x-request-id"), "trace-7");
+    let log = belfry.log();
+    let line: Value =
+        serde_json::from_str(log.lines().find(|line| line.contains("trace-7")).unwrap()).unwrap();
+    assert_eq!(line["status"], 404);
+    assert!(!log.contains(success.header("x-request-id")) && !log.contains("hunter2"), "{log}");
+}
+
+#[tokio::test]
+async fn stalled_clients_are_dropped_while_others_are_served() {
+    let belfry = Belfry::start().await;
+    let head = format!("PUT /v1/settings HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {ADMIN_TOKEN}\r\n");
+    let oversized =
+        rest_until_closed(open(&belfry, &(head + "Content-Length: 1000000000\r\n\r\n")).await).await;
+    assert!(oversized.starts_with("HTTP/1.1 413"), "{oversized}");
+    let mut stalled = Vec::new();
+    for sent in ["", "GET /healthz HT", "GET /healthz HTTP/1.1\r\nHost: x\r\n\r\nGET /hea"] {
+        stalled.push(open(&belfry, sent).await);
+    }
+    belfry.get("/v1/settings").await.ok();
+    for stream in stalled {
+        assert!(rest_until_closed(stream).await.contains("HTTP/1.1 408"));
+    }
+}
+
+#[tokio::test]
+async fn the_reference_is_open_to_all_and_needs_no_network() {
+    let belfry = Belfry::start().await;
+    let visitor = belfry.anonymous();
+    assert_eq!(visitor.get("/openapi.json").await.ok(), super::run(&belfry, "openapi").await.json());
+    assert_eq!(visitor.get("/docs").await.header("location"), "docs/");
+    let page = visitor.get("/docs/").await;
+    assert!(page.header("content-security-policy").contains("script-src 'self';"));
+    let files: Vec<_> =
+        page.text.split(" src=\"").skip(1).filter_map(|rest| rest.split('"').next()).collect();
+    assert!(!files.is_empty());
+    for file in files {
+        visitor.get(&format!("/docs/{file}")).await.expect(200);
+    }
+}
