@@ -25,7 +25,7 @@ pub struct Apns {
     /// The signing key's Key ID.
     key_id: String,
     /// The contents of the key's .p8 file.
-    #[schema(format = Password)]
+    #[schema(format = Password, content_media_type = "application/x-pem-file")]
     private_key: String,
     /// The app's bundle id.
     topic: String,

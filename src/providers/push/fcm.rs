@@ -23,7 +23,7 @@ const LONGEST_TTL_SECONDS: u64 = 28 * 86_400;
 pub struct Fcm {
     /// The contents of the service account's JSON key file.
     #[serde(deserialize_with = "json_or_its_text")]
-    #[schema(format = Password)]
+    #[schema(format = Password, content_media_type = "application/json")]
     service_account: String,
     /// Default: https://fcm.googleapis.com.
     #[serde(skip_serializing_if = "Option::is_none")]

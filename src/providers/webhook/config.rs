@@ -37,7 +37,6 @@ pub struct WebhookConfig {
     url: String,
     /// Default: POST. A GET has no body.
     #[serde(default)]
-    #[schema(inline)]
     method: Method,
     /// Sent with every request. Their values read back masked.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -52,11 +51,9 @@ pub struct WebhookConfig {
     previous_secret: Option<String>,
     /// What counts as success. Default: any 2xx status.
     #[serde(default, skip_serializing_if = "Expect::is_default")]
-    #[schema(inline)]
     expect: Expect,
     /// The body: `envelope` (default), the message's bare `data`, or a template.
     #[serde(default)]
-    #[schema(inline)]
     payload: Payload,
 }
 
@@ -78,6 +75,7 @@ enum Payload {
     Named(#[schema(inline)] NamedPayload),
     Template {
         /// The body in Jinja syntax. Values are escaped for the content type.
+        #[schema(content_media_type = "text/plain")]
         template: String,
         /// Default: application/json.
         #[serde(skip_serializing_if = "Option::is_none")]
