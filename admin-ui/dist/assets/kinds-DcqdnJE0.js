@@ -1,0 +1,1 @@
+var e=`_new`;export{e as t};

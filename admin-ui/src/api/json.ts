@@ -1,0 +1,19 @@
+declare global {
+  interface JSON {
+    rawJSON(text: string): unknown;
+  }
+}
+
+/** A double holds any number of 15 digits. */
+const ALWAYS_EXACT = /^[-\d.]{1,15}$/;
+
+function keepDigits(_key: string, value: unknown, context?: { source?: string }) {
+  const source = context?.source;
+  const loses = typeof value === 'number' && source && !ALWAYS_EXACT.test(source) && source !== String(value);
+  return loses ? JSON.rawJSON(source) : value;
+}
+
+/** A number that a double would change becomes an opaque value, which `JSON.stringify` writes as it was read. */
+export const parseJson = (text: string): unknown => JSON.parse(text, keepDigits);
+
+export const prettyJson = (value: unknown) => (value === undefined ? '' : JSON.stringify(value, null, 2));

@@ -1,0 +1,105 @@
+import { Button, Paper, SegmentedControl, SimpleGrid, Title } from '@mantine/core';
+import { keepPreviousData } from '@tanstack/react-query';
+import { lazy, Suspense } from 'react';
+import { Link } from 'wouter';
+import type { Schemas } from '@/api/client';
+import { useGet } from '@/api/queries';
+import { common, titles } from '@/i18n/common';
+import { formatMillis, formatNumber } from '@/i18n/format';
+import { ChannelHealth, useChannelStatuses } from '@/pages/channels/health';
+import { NEW } from '@/resource/kinds';
+import { useAbilities } from '@/session/session';
+import { Rows } from '@/ui/DataTable';
+import { Loaded, Loading } from '@/ui/Loaded';
+import { Page, Section } from '@/ui/Page';
+import { useUrlQuery } from '@/ui/SearchBox';
+import { Dim, Figure } from '@/ui/values';
+import { Nodes } from './Nodes';
+import { ranges, t } from './words';
+
+const Charts = lazy(() => import('./Charts'));
+
+export default function Overview() {
+  const [params, setParam] = useUrlQuery();
+  const range = params.get('range') ?? '15m';
+  const overview = useGet(
+    '/v1/overview',
+    { query: { range } },
+    { refetchInterval: 5000, placeholderData: keepPreviousData },
+  );
+  const channels = useChannelStatuses().data;
+  const can = useAbilities();
+  const picker = (
+    <SegmentedControl
+      size="xs"
+      aria-label={t.range}
+      value={range}
+      onChange={(next) => setParam('range', next)}
+      data={Object.entries(ranges).map(([value, label]) => ({ value, label }))}
+    />
+  );
+  return (
+    <Page title={titles.overview} actions={picker}>
+      {can.configure && channels?.every(({ name }) => name === 'log') && <FirstSteps />}
+      <Attention channels={channels ?? []} />
+      <Loaded query={overview}>
+        {(figures) => (
+          <>
+            <Totals total={figures.total} />
+            <Suspense fallback={<Loading />}>
+              <Charts overview={figures} />
+            </Suspense>
+          </>
+        )}
+      </Loaded>
+      <Nodes />
+    </Page>
+  );
+}
+
+function FirstSteps() {
+  return (
+    <Section title={t.start} help={t.startHelp}>
+      <Button component={Link} href={`/channels/${NEW}`} mr="auto">
+        {t.addChannel}
+      </Button>
+    </Section>
+  );
+}
+
+function Attention({ channels }: { channels: Schemas['ChannelStatus'][] }) {
+  const troubled = channels.filter(({ health, paused }) => health !== 'healthy' || paused);
+  if (troubled.length === 0) return null;
+  return (
+    <>
+      <Title order={2}>{t.attention}</Title>
+      <Rows
+        rows={troubled.toSorted((a, b) => Number(a.paused) - Number(b.paused) || b.pending - a.pending)}
+        rowKey={({ name }) => name}
+        href={({ name }) => `/channels/${name}`}
+        columns={[
+          { title: common.channel, cell: ({ name }) => name },
+          { title: common.status, cell: (status) => <ChannelHealth status={status} /> },
+          { title: common.reason, cell: ({ reason }) => <Dim>{reason}</Dim>, fills: true, from: 'md' },
+          { title: common.pending, cell: ({ pending }) => formatNumber(pending), alignEnd: true },
+          { title: common.dead, cell: ({ dead }) => formatNumber(dead), alignEnd: true, from: 'xs' },
+        ]}
+      />
+    </>
+  );
+}
+
+function Totals({ total }: { total: Schemas['OverviewPoint'] }) {
+  return (
+    <Paper withBorder p="md">
+      <SimpleGrid cols={{ base: 3, md: 6 }}>
+        <Figure label={t.accepted}>{formatNumber(total.accepted)}</Figure>
+        <Figure label={t.sent}>{formatNumber(total.sent)}</Figure>
+        <Figure label={t.failed}>{formatNumber(total.failed)}</Figure>
+        <Figure label={common.dead}>{formatNumber(total.dead)}</Figure>
+        <Figure label={t.backlog}>{formatNumber(total.backlog)}</Figure>
+        <Figure label={t.latencyP99}>{total.latency_p99_ms == null ? '–' : formatMillis(total.latency_p99_ms)}</Figure>
+      </SimpleGrid>
+    </Paper>
+  );
+}
