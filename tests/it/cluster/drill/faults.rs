@@ -40,15 +40,23 @@ impl<'a> Faults<'a> {
         self.past.borrow().len()
     }
 
-    /// Whether a call that arrived at `time` was in flight at a fault that can lose its outcome.
-    pub fn explains(&self, time: Instant) -> bool {
-        self.past.borrow().iter().any(|(fault, span)| match fault {
-            Fault::Kill(_) => (span.start - IN_FLIGHT..span.start + IN_FLIGHT).contains(&time),
-            Fault::Freeze(_) | Fault::Restart(DATABASE) | Fault::BlackHole(DATABASE) => {
-                (span.start - IN_FLIGHT..span.end + IN_FLIGHT).contains(&time)
+    /// What can have lost the outcome of a call that arrived at `time`, by having it in flight.
+    pub fn blame(&self, time: Instant) -> Option<&'static str> {
+        let (past, near) = (self.past.borrow(), |start: Instant, end: Instant| {
+            (start - IN_FLIGHT..end + IN_FLIGHT).contains(&time)
+        });
+        let suspects = past.iter().filter_map(|(fault, span)| match fault {
+            Fault::Kill(_) => near(span.start, span.start).then_some((0, "a kill")),
+            // A call that it had begun can still arrive once it has thawed.
+            Fault::Freeze(_) => {
+                (near(span.start, span.start) || near(span.end, span.end)).then_some((1, "a freeze"))
             }
-            Fault::Restart(_) | Fault::BlackHole(_) => false,
-        })
+            Fault::Restart(DATABASE) | Fault::BlackHole(DATABASE) => {
+                near(span.start, span.end).then_some((2, "a database outage"))
+            }
+            Fault::Restart(_) | Fault::BlackHole(_) => None,
+        });
+        suspects.min().map(|(_, likeliest)| likeliest)
     }
 
     /// Every fault once. Those of the nodes and the database take turns; the other servers fail meanwhile.

@@ -1,6 +1,6 @@
 //! What the senders, the receiver, the database and the index each say, compared.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -23,7 +23,8 @@ type States = HashMap<i64, (String, i64)>;
 pub struct Reckoning {
     accepted: u64,
     by_broker: u64,
-    repeats: usize,
+    /// By the kind of fault at which they were in flight.
+    repeats: BTreeMap<Option<&'static str>, usize>,
     /// Each must be zero.
     flaws: Vec<(&'static str, usize)>,
 }
@@ -79,6 +80,10 @@ impl Reckoning {
             .map(|(id, _)| id.parse::<belfry::model::DeliveryId>().unwrap().0)
             .collect();
         let ids: HashSet<_> = rows.keys().chain(index.keys()).collect();
+        let mut repeats = BTreeMap::new();
+        for time in &arrivals.repeats {
+            *repeats.entry(faults.blame(*time)).or_default() += 1;
+        }
         let flaws = vec![
             ("lost", (0..accepted).filter(|number| !arrivals.taken.contains_key(number)).count()),
             ("stuck", rows.values().filter(|(status, _)| status != "sent").count()),
@@ -92,12 +97,9 @@ impl Reckoning {
                 "differing between index and database",
                 ids.into_iter().filter(|id| rows.get(id) != index.get(id)).count(),
             ),
-            (
-                "repeats not in flight at a fault",
-                arrivals.repeats.iter().filter(|time| !faults.explains(**time)).count(),
-            ),
+            ("repeats not in flight at a fault", repeats.remove(&None).unwrap_or_default()),
         ];
-        Self { accepted, by_broker: load.published.get(), repeats: arrivals.repeats.len(), flaws }
+        Self { accepted, by_broker: load.published.get(), repeats, flaws }
     }
 
     pub fn is_clean(&self) -> bool {
@@ -108,7 +110,9 @@ impl Reckoning {
 impl fmt::Display for Reckoning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{:8}  accepted, {} of them through the broker", self.accepted, self.by_broker)?;
-        writeln!(f, "{:8}  repeats", self.repeats)?;
+        for (fault, count) in &self.repeats {
+            writeln!(f, "{count:8}  repeats in flight at {}", fault.unwrap_or_default())?;
+        }
         self.flaws.iter().try_for_each(|(name, count)| writeln!(f, "{count:8}  {name}"))
     }
 }
