@@ -63,6 +63,25 @@ test('a viewer cannot write', async ({ page, belfry }) => {
   await expect(page.getByRole('heading', { name: 'Sign in' })).toBeVisible();
 });
 
+test('a user who is limited to an app sees only that, and changes their password', async ({ page, belfry }) => {
+  await belfry.put('/v1/apps/shop', {});
+  await belfry.put('/v1/users/sam', { role: 'operator', apps: ['shop'], password: PASSWORD });
+  await belfry.post('/v1/messages', { channel: 'log', body: 'of another app' });
+  await page.request.post('/v1/session', { data: { user: 'sam', password: PASSWORD } });
+  await page.goto('/');
+  await expect(page.getByText('Nothing has been sent yet')).toBeVisible();
+  await expect(page.getByRole('link', { name: 'Overview' })).toHaveCount(0);
+
+  await press(page, 'sam');
+  await page.getByRole('menuitem', { name: 'Change password' }).click();
+  await input(page, 'Current password').fill(PASSWORD);
+  await input(page, 'New password').fill('battery staple');
+  expect(await save(page, 'Change password')).toBe(200);
+  await press(page, 'Language');
+  await page.getByRole('menuitem', { name: '简体中文' }).click();
+  await expect(page.getByRole('heading', { name: '历史记录' })).toBeVisible();
+});
+
 test('a session that has ended leads back to signing in', async ({ page, visit }) => {
   await visit('/routes');
   await expect(page.getByText('No routes yet')).toBeVisible();

@@ -1,5 +1,5 @@
 import { type Placeholders, words } from '@/i18n/words';
-import { parseJson } from './json';
+import { jsonIsReady, parseJson } from './json';
 import type { components, paths } from './schema';
 
 export type Schemas = components['schemas'];
@@ -45,6 +45,7 @@ interface RequestOptions {
 export async function request<Value>(method: Method, template: string, options: RequestOptions = {}) {
   const { path, query, body, headers, signal } = options;
   const filled = template.replace(/\{(\w+)\}/g, (_, name: string) => encodeURIComponent(path?.[name] ?? ''));
+  await jsonIsReady;
   const isFile = body instanceof Blob;
   const response = await fetch(withQuery(filled, query), {
     method,

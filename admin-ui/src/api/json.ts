@@ -4,6 +4,11 @@ declare global {
   }
 }
 
+/** Older browsers lack what keeps a number's digits. */
+export const jsonIsReady: Promise<unknown> = Object.hasOwn(JSON, 'rawJSON')
+  ? Promise.resolve()
+  : import('./jsonPolyfill');
+
 /** A double holds any number of 15 digits. */
 const ALWAYS_EXACT = /^[-\d.]{1,15}$/;
 

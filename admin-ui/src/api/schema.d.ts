@@ -2189,7 +2189,9 @@ export interface operations {
         parameters: {
             query?: never;
             header?: never;
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody?: never;
@@ -2213,7 +2215,9 @@ export interface operations {
                 "if-match"?: string;
                 "if-none-match"?: string;
             };
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody: {
@@ -2250,7 +2254,9 @@ export interface operations {
                 "if-match"?: string;
                 "if-none-match"?: string;
             };
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody?: never;
@@ -2271,7 +2277,9 @@ export interface operations {
                 limit?: number;
             };
             header?: never;
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody?: never;
@@ -2291,7 +2299,9 @@ export interface operations {
         parameters: {
             query?: never;
             header?: never;
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody?: {
@@ -2386,7 +2396,9 @@ export interface operations {
         parameters: {
             query?: never;
             header?: never;
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody?: never;
@@ -2410,7 +2422,9 @@ export interface operations {
                 "if-match"?: string;
                 "if-none-match"?: string;
             };
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody: {
@@ -2447,7 +2461,9 @@ export interface operations {
                 "if-match"?: string;
                 "if-none-match"?: string;
             };
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody?: never;
@@ -2512,7 +2528,9 @@ export interface operations {
         parameters: {
             query?: never;
             header?: never;
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody?: never;
@@ -2536,7 +2554,9 @@ export interface operations {
                 "if-match"?: string;
                 "if-none-match"?: string;
             };
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody: {
@@ -2573,7 +2593,9 @@ export interface operations {
                 "if-match"?: string;
                 "if-none-match"?: string;
             };
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody?: never;
@@ -2643,7 +2665,9 @@ export interface operations {
         parameters: {
             query?: never;
             header?: never;
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody?: never;
@@ -2661,7 +2685,9 @@ export interface operations {
         parameters: {
             query?: never;
             header?: never;
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody?: never;
@@ -2707,7 +2733,9 @@ export interface operations {
         parameters: {
             query?: never;
             header?: never;
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody?: never;
@@ -2844,7 +2872,9 @@ export interface operations {
         parameters: {
             query?: never;
             header?: never;
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody?: never;
@@ -2868,7 +2898,9 @@ export interface operations {
                 "if-match"?: string;
                 "if-none-match"?: string;
             };
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody: {
@@ -2905,7 +2937,9 @@ export interface operations {
                 "if-match"?: string;
                 "if-none-match"?: string;
             };
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody?: never;
@@ -3449,7 +3483,9 @@ export interface operations {
         parameters: {
             query?: never;
             header?: never;
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody?: never;
@@ -3473,7 +3509,9 @@ export interface operations {
                 "if-match"?: string;
                 "if-none-match"?: string;
             };
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody: {
@@ -3510,7 +3548,9 @@ export interface operations {
                 "if-match"?: string;
                 "if-none-match"?: string;
             };
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody?: never;
@@ -3711,7 +3751,9 @@ export interface operations {
         parameters: {
             query?: never;
             header?: never;
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody?: never;
@@ -3735,7 +3777,9 @@ export interface operations {
                 "if-match"?: string;
                 "if-none-match"?: string;
             };
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody: {
@@ -3772,7 +3816,9 @@ export interface operations {
                 "if-match"?: string;
                 "if-none-match"?: string;
             };
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody?: never;
@@ -3793,7 +3839,9 @@ export interface operations {
                 limit?: number;
             };
             header?: never;
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody?: never;
@@ -3837,7 +3885,9 @@ export interface operations {
         parameters: {
             query?: never;
             header?: never;
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody?: never;
@@ -3861,7 +3911,9 @@ export interface operations {
                 "if-match"?: string;
                 "if-none-match"?: string;
             };
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody: {
@@ -3898,7 +3950,9 @@ export interface operations {
                 "if-match"?: string;
                 "if-none-match"?: string;
             };
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody?: never;
@@ -3988,7 +4042,9 @@ export interface operations {
         parameters: {
             query?: never;
             header?: never;
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody: {
@@ -4105,7 +4161,9 @@ export interface operations {
         parameters: {
             query?: never;
             header?: never;
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody?: never;
@@ -4129,7 +4187,9 @@ export interface operations {
                 "if-match"?: string;
                 "if-none-match"?: string;
             };
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody: {
@@ -4166,7 +4226,9 @@ export interface operations {
                 "if-match"?: string;
                 "if-none-match"?: string;
             };
-            path?: never;
+            path: {
+                name: components["schemas"]["Name"];
+            };
             cookie?: never;
         };
         requestBody?: never;

@@ -48,7 +48,13 @@ function Chart({ title, points, series, height, inMillis }: ChartProps) {
         tickLine="none"
         valueFormatter={inMillis ? formatMillis : formatNumber}
         xAxisProps={{ minTickGap: 48, tickFormatter: (label) => ticks.get(label) ?? '' }}
-        yAxisProps={{ width: 'auto', allowDecimals: false, tickFormatter: inMillis ? formatMillis : formatShortNumber }}
+        yAxisProps={{
+          width: 'auto',
+          interval: 0,
+          padding: { top: 8 },
+          allowDecimals: false,
+          tickFormatter: inMillis ? formatMillis : formatShortNumber,
+        }}
         areaChartProps={{ accessibilityLayer: false }}
       />
     </Section>

@@ -1,1 +1,0 @@
-import{Ct as e,en as t,l as n,lt as r}from"./index-D0StnxCT.js";var i=t();function a(t,a){r.openConfirmModal({title:t.title,children:i.jsx(e,{children:t.help}),labels:{confirm:t.action,cancel:n.goBack},confirmProps:{color:`red.9`},onConfirm:a})}export{a as t};
