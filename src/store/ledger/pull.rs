@@ -44,12 +44,13 @@ pub struct Visibility {
 impl Visibility {
     fn hide(&self, delivery: &mut Delivery, now: Time) {
         delivery.wait(WaitingFor::Ack, now + self.timeout);
-        if delivery.tries >= self.max_receives {
-            delivery.deadline = delivery.due;
-        } else if delivery.deadline <= delivery.due {
-            // The sweep must not end it while its consumer may still ack; a further receive checks the ttl.
-            delivery.deadline = Time(delivery.due.0 + 1);
-        }
+        delivery.deadline = if delivery.tries >= self.max_receives {
+            delivery.due
+        } else {
+            // The sweep must not end it while its consumer may still ack. Given back, it has its ttl again.
+            let own = delivery.expires_at.map_or(delivery.deadline, |expiry| expiry.min(delivery.deadline));
+            own.max(Time(delivery.due.0 + 1))
+        };
     }
 }
 
