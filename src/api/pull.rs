@@ -1,7 +1,5 @@
 //! Consuming a pull channel.
 
-use std::sync::Arc;
-
 use actix_web::http::header::ContentType;
 use actix_web::web::{Data, Json};
 use actix_web::{HttpResponse, post};
@@ -10,7 +8,7 @@ use utoipa::ToSchema;
 
 use super::messages::bounded_wait;
 use super::{ApiError, ApiResult, Body, Caller, Path, RawBody, Role, ServiceConfig};
-use crate::catalog::{Catalog, LiveChannel};
+use crate::catalog::Catalog;
 use crate::dispatch::{Dispatcher, Received};
 use crate::model::{Name, Span, Target, require};
 use crate::store::ledger::{PullReceipt, Visibility};
@@ -23,11 +21,8 @@ pub fn routes(config: &mut ServiceConfig) {
     config.service(receive).service(ack).service(extend);
 }
 
-fn pull_channel(
-    caller: &Caller,
-    catalog: &Catalog,
-    name: &Name,
-) -> ApiResult<(Arc<LiveChannel>, Visibility)> {
+/// The channel's own visibility, if it is a pull channel that the caller may consume.
+fn pull_channel(caller: &Caller, catalog: &Catalog, name: &Name) -> ApiResult<Visibility> {
     caller.require_or_key(Role::Operator)?;
     let snapshot = catalog.snapshot();
     let is_granted = |app: &Name| snapshot.apps.get(app).is_some_and(|app| app.may_receive_from(name));
@@ -40,7 +35,7 @@ fn pull_channel(
         .config
         .pull()
         .ok_or_else(|| ApiError::conflict(format_args!("{name} is not a pull channel")))?;
-    Ok((channel.clone(), Visibility { timeout: pull.visibility.0, max_receives: pull.max_receives }))
+    Ok(Visibility { timeout: pull.visibility.0, max_receives: pull.max_receives })
 }
 
 #[derive(Default, Deserialize, ToSchema)]
@@ -73,11 +68,11 @@ async fn receive(
     name: Path<Name>,
     body: RawBody,
 ) -> ApiResult<HttpResponse> {
-    let (channel, visibility) = pull_channel(&caller, &catalog, &name.0)?;
+    let visibility = pull_channel(&caller, &catalog, &name.0)?;
     let request = if body.0.is_empty() { ReceiveRequest::default() } else { body.json()? };
     let max = request.max.unwrap_or(10);
     require((1..=MAX_AT_ONCE).contains(&max), "max", format_args!("must be from 1 to {MAX_AT_ONCE}"))?;
-    let received = dispatcher.receive(&channel, visibility, max, bounded_wait(request.wait)?).await?;
+    let received = dispatcher.receive(&name.0, visibility, max, bounded_wait(request.wait)?).await?;
     let item = |Received { receipt, envelope }: &Received| {
         [format!(r#"{{"receipt":"{receipt}","#).as_bytes(), &envelope[1..]].concat()
     };
@@ -146,7 +141,7 @@ async fn extend(
     name: Path<Name>,
     body: Body<ExtendRequest>,
 ) -> ApiResult<Json<Extended>> {
-    let (_, own) = pull_channel(&caller, &catalog, &name.0)?;
+    let own = pull_channel(&caller, &catalog, &name.0)?;
     let (channel, ExtendRequest { receipts, visibility }) = (Target::Channel(name.0), body.0);
     check_count(&receipts)?;
     require(

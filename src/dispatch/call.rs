@@ -11,7 +11,7 @@ use super::channel::paces;
 use super::lines::Work;
 use super::parcel::Parcel;
 use super::router::{Call, CallEnd};
-use super::{Dispatcher, address_for, hold_back};
+use super::{Dispatcher, Personal, address_for, hold_back};
 use crate::catalog::LiveChannel;
 use crate::model::{
     Contact, DeliveryId, Event, EventKind, Outcome, Rejection, Status, Target, ThrottleScope, Time,
@@ -114,13 +114,11 @@ impl Dispatcher {
             }
         }
 
-        let unsubscribe_url = self.unsubscribe_url(work);
+        let personal = Personal::of(&work.delivery, contact.as_ref(), catalog);
         let span = traces::attempt(work.message.trace.as_deref(), work.delivery.id, &channel.name);
-        let plain = parcel.outgoing(&work.delivery, &work.message, &channel.name);
+        let plain = personal.add_to(parcel.outgoing(&work.delivery, &work.message, &channel.name));
         let outgoing = Outgoing {
             to: plain.to.filter(|_| channel.provider.addressing() != Addressing::None),
-            locale: plain.locale.or(contact.as_ref().and_then(|contact| contact.locale.as_deref())),
-            unsubscribe_url: unsubscribe_url.as_deref(),
             receipt_url: channel.receipt_url.as_deref(),
             traceparent: span.as_ref().map(traces::Span::traceparent).or(plain.traceparent),
             ..plain
@@ -165,7 +163,7 @@ impl Dispatcher {
         let addressing = channel.provider.addressing();
         if let (Some(name), Some(contact)) = (work.delivery.contact.clone(), contact) {
             let (snapshot, now) = (self.base.catalog.snapshot(), Time::now());
-            if hold_back(&mut work.delivery, contact, work.message.category.as_ref(), &snapshot, now, now) {
+            if hold_back(&mut work.delivery, contact, &snapshot, now) {
                 if work.delivery.is_pending() {
                     work.note(
                         EventKind::Deferred,
@@ -203,12 +201,6 @@ impl Dispatcher {
             }
             None => Ok(()),
         }
-    }
-
-    fn unsubscribe_url(&self, work: &Work) -> Option<String> {
-        let (contact, category) = (work.delivery.contact.as_ref()?, work.message.category.as_ref()?);
-        let is_required = self.base.catalog.snapshot().categories.get(category)?.required;
-        if is_required { None } else { self.base.catalog.unsubscribe_url(contact, category) }
     }
 
     fn record(&self, work: &mut Work, channel: &LiveChannel, reply: Reply, began: Time, took: Duration) {

@@ -34,7 +34,7 @@ pub use self::call::attempt;
 use self::channel::Holdup;
 pub use self::limits::Limits;
 pub use self::parcel::{Parcel, outgoing};
-pub use self::person::{address_for, hold_back};
+pub use self::person::{Personal, address_for, hold_back};
 pub use self::pull::Received;
 pub use self::router::ChannelReport;
 use self::router::{Actions, Budget, Call, Now, Router};

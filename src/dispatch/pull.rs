@@ -1,13 +1,13 @@
 //! Long polling on a pull channel.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::parcel::Parcel;
-use super::{Dispatcher, hold_back};
-use crate::catalog::LiveChannel;
-use crate::model::{Delivery, Target, Time};
+use super::{Dispatcher, Personal, hold_back};
+use crate::model::{Contact, Delivery, Name, Queue, Status, Target, Time};
 use crate::providers::envelope;
 use crate::store::Result;
 use crate::store::ledger::{Owned, PullReceipt, Room, Visibility};
@@ -16,6 +16,8 @@ use crate::transact;
 /// One answer stops growing at about this size.
 const MAX_ANSWER_BYTES: usize = 8 << 20;
 const SHORTEST_WAIT: Duration = Duration::from_millis(5);
+/// How long past its `wait` a receive goes on, when all that it has taken so far was not to be handed out.
+const OVERTIME: Duration = Duration::from_secs(1);
 
 pub struct Received {
     pub receipt: PullReceipt,
@@ -27,76 +29,103 @@ impl Dispatcher {
     /// Gives up to `max` due deliveries, as soon as there is one or after `wait`.
     pub async fn receive(
         &self,
-        channel: &LiveChannel,
+        channel: &Name,
         visibility: Visibility,
         max: usize,
         wait: Duration,
     ) -> Result<Vec<Received>> {
-        let (target, deadline) = (Target::Channel(channel.name.clone()), Instant::now() + wait);
+        let (target, deadline) = (Target::Channel(channel.clone()), Instant::now() + wait);
         let mut arrivals = self.arrivals.listen(target.clone());
         loop {
-            let queues = if channel.policy.paused {
-                Vec::new()
-            } else {
-                self.route(|router, _| router.stored_queues(&target))
-            };
+            let snapshot = self.base.catalog.snapshot();
+            let is_open =
+                snapshot.channels_of(&target).any(|live| live.config.pull().is_some() && !live.policy.paused);
+            let mut queues =
+                if is_open { self.route(|router, _| router.stored_queues(&target)) } else { Vec::new() };
             let now = Time::now();
-            let soonest = queues.iter().map(|(_, due)| due.since(now)).min();
-            if soonest == Some(Duration::ZERO) {
-                let taken = transact!(self.ledger, |tx| {
-                    let (mut room, mut taken) = (Room { count: max, bytes: MAX_ANSWER_BYTES }, Vec::new());
-                    for (queue, _) in queues.iter().filter(|(_, due)| *due <= now) {
-                        if room.count == 0 || room.bytes == 0 {
-                            break;
-                        }
-                        let received = tx.receive(queue, room, visibility).await?;
-                        received
-                            .iter()
-                            .for_each(|one| _ = room.take(Owned::weight(&one.delivery, &one.message)));
-                        taken.extend(received);
-                        self.route(|router, now| router.end_turn(queue, now));
-                    }
-                    Ok(taken)
-                });
-                let received = self.envelopes(channel, taken.await?).await?;
-                if !received.is_empty() {
+            let due: Vec<_> = queues.extract_if(.., |(_, due)| *due <= now).map(|(queue, _)| queue).collect();
+            if !due.is_empty() {
+                let received = self.hand_out(channel, self.take(&due, visibility, max).await?).await?;
+                if !received.is_empty() || Instant::now() >= deadline + OVERTIME {
                     return Ok(received);
                 }
+                continue;
             }
             if Instant::now() >= deadline {
                 return Ok(Vec::new());
             }
-            let next =
-                soonest.map_or(deadline, |wait| deadline.min(Instant::now() + wait.max(SHORTEST_WAIT)));
+            let wakes = queues.iter().map(|(_, due)| Instant::now() + due.since(now).max(SHORTEST_WAIT));
+            let next = wakes.fold(deadline, Instant::min);
             if self.stopping.run_until_cancelled(arrivals.wait_until(next)).await.is_none() {
                 return Ok(Vec::new());
             }
         }
     }
 
-    /// Leaves out what a contact does not want now, and what has no envelope; that dies when its receives run out.
-    async fn envelopes(&self, channel: &LiveChannel, taken: Vec<Owned>) -> Result<Vec<Received>> {
-        let mut received = Vec::with_capacity(taken.len());
+    async fn take(&self, queues: &[Queue], visibility: Visibility, max: usize) -> Result<Vec<Owned>> {
+        transact!(self.ledger, |tx| {
+            let (mut room, mut taken) = (Room { count: max, bytes: MAX_ANSWER_BYTES }, Vec::new());
+            for queue in queues {
+                if room.count == 0 || room.bytes == 0 {
+                    break;
+                }
+                for one in tx.receive(queue, room, visibility).await? {
+                    room.take(Owned::weight(&one.delivery, &one.message));
+                    taken.push(one);
+                }
+                self.route(|router, now| router.end_turn(queue, now));
+            }
+            Ok(taken)
+        })
+        .await
+    }
+
+    /// Makes the envelopes, and undoes the receive of what is not to be handed out.
+    async fn hand_out(&self, channel: &Name, taken: Vec<Owned>) -> Result<Vec<Received>> {
+        let (mut received, mut withheld) = (Vec::with_capacity(taken.len()), HashMap::new());
         let names: Vec<_> = taken.iter().filter_map(|owned| owned.delivery.contact.clone()).collect();
         let contacts = self.base.catalog.contacts(&names).await?;
-        let (snapshot, now) = (self.base.catalog.snapshot(), Time::now());
-        for Owned { mut delivery, message } in taken {
-            let contact = delivery.contact.as_ref().and_then(|name| contacts.get(name));
-            let is_unwanted = |delivery: &mut Delivery| {
-                contact.is_some_and(|contact| {
-                    hold_back(delivery, contact, message.category.as_ref(), &snapshot, now, now)
-                })
-            };
-            if is_unwanted(&mut delivery) {
-                transact!(self.ledger, |tx| tx.amend(&[delivery.id], is_unwanted).await).await?;
-                continue;
-            }
-            let parcel = Parcel::open(&delivery, &message, &self.base.catalog).await?;
-            let envelope =
-                parcel.and_then(|parcel| envelope(&parcel.outgoing(&delivery, &message, &channel.name)).ok());
+        for mut owned in taken {
+            let contact = owned.delivery.contact.as_ref().and_then(|name| contacts.get(name));
+            let envelope = self.envelope_of(&mut owned, contact, channel).await?;
+            let Owned { delivery, .. } = owned;
             let receipt = PullReceipt { delivery: delivery.id, claim: delivery.claim };
-            received.extend(envelope.map(|envelope| Received { receipt, envelope }));
+            match envelope {
+                Some(envelope) => received.push(Received { receipt, envelope }),
+                None => _ = withheld.insert(delivery.id, delivery),
+            }
+        }
+        if !withheld.is_empty() {
+            let ids: Vec<_> = withheld.keys().copied().collect();
+            let undo = |stored: &mut Delivery| {
+                let decided = &withheld[&stored.id];
+                let Delivery { cancel_requested, update_time, tries, .. } = *stored;
+                let undone = Delivery { cancel_requested, update_time, tries: tries - 1, ..decided.clone() };
+                (stored.claim == decided.claim).then(|| *stored = undone).is_some()
+            };
+            transact!(self.ledger, |tx| tx.amend(&ids, undo).await).await?;
         }
         Ok(received)
+    }
+
+    /// Gives none if it has instead ended the delivery or made it wait.
+    async fn envelope_of(
+        &self,
+        Owned { delivery, message }: &mut Owned,
+        contact: Option<&Contact>,
+        channel: &Name,
+    ) -> Result<Option<Vec<u8>>> {
+        let (catalog, now) = (&self.base.catalog, Time::now());
+        if contact.is_some_and(|contact| hold_back(delivery, contact, &catalog.snapshot(), now)) {
+            return Ok(None);
+        }
+        let personal = Personal::of(delivery, contact, catalog);
+        let made = match Parcel::open(delivery, message, catalog).await? {
+            _ if delivery.contact.is_some() && contact.is_none() => Err("its contact has been deleted"),
+            None => Err("its content has been erased or cannot be read"),
+            Some(parcel) => envelope(&personal.add_to(parcel.outgoing(delivery, message, channel)))
+                .map_err(|_| "its template cannot be rendered"),
+        };
+        Ok(made.map_err(|reason| delivery.end(Status::Dead, Some(reason.into()), now)).ok())
     }
 }

@@ -1,14 +1,16 @@
 //! Making one message of each digest window that has closed.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use serde::Serialize;
 use tokio::sync::watch;
 
 use super::Intake;
-use crate::dispatch::Parcel;
+use crate::dispatch::{Parcel, Personal};
 use crate::model::json::{self, RawJson};
 use crate::model::{Content, Delivery, DeliveryId, Message, Name, Tags, Time};
+use crate::providers::data_of;
 use crate::store::Result;
 use crate::store::ledger::{Cap, Owned, Planned, Prepared, Window};
 use crate::transact;
@@ -91,12 +93,12 @@ impl Intake {
         }
     }
 
-    async fn item(&self, Owned { delivery, message }: &Owned) -> Result<Item> {
+    async fn item(&self, Owned { delivery, message }: &Owned, personal: &Personal<'_>) -> Result<Item> {
         let parcel = Parcel::open(delivery, message, &self.base.catalog).await?;
         let unnamed = Name::default_app();
-        let outgoing = parcel
-            .as_ref()
-            .map(|parcel| parcel.outgoing(delivery, message, delivery.channel.as_ref().unwrap_or(&unnamed)));
+        let outgoing = parcel.as_ref().map(|parcel| {
+            personal.add_to(parcel.outgoing(delivery, message, delivery.channel.as_ref().unwrap_or(&unnamed)))
+        });
         // As text, whatever the channel: the digest's own template decides the markup.
         let rendered = outgoing.as_ref().and_then(|outgoing| outgoing.render("log").ok());
         Ok(Item {
@@ -105,40 +107,60 @@ impl Intake {
             tags: message.tags.clone(),
             title: rendered.as_ref().and_then(|rendered| rendered.title()).map(String::from),
             body: rendered.as_ref().and_then(|rendered| rendered.source()).map(String::from),
-            data: outgoing.and_then(|outgoing| outgoing.content.data.clone()),
+            data: outgoing.as_ref().and_then(data_of).map(Cow::into_owned),
             created_at: delivery.created_at,
         })
     }
 
     async fn compose(&self, window: &Window, now: Time) -> Result<Prepared> {
+        let (catalog, first) = (&self.base.catalog, &window.shown[0].delivery);
+        let contact = catalog.contacts(first.contact.as_slice()).await?.into_values().next();
+        let (personal, snapshot) = (Personal::of(first, contact.as_ref(), catalog), catalog.snapshot());
         let mut items = Vec::with_capacity(window.shown.len());
         for owned in &window.shown {
-            items.push(self.item(owned).await?);
+            items.push(self.item(owned, &personal).await?);
         }
         let merged =
             Merged { count: window.held.len(), omitted: window.held.len() - items.len(), items: &items };
-        let (title, body) = window.revision.is_none().then(|| merged.as_text()).unzip();
-        let content = Content { title, body, data: Some(RawJson::of(&merged)), ..Content::default() };
-
-        let Owned { delivery: first, message: first_message } = &window.shown[0];
-        let snapshot = self.base.catalog.snapshot();
-        let message = Message {
-            event_type: Some("belfry.digest".into()),
-            category: first_message.category.clone(),
-            ..Message::new(first.app.clone(), first.target.clone(), json::to_bytes(&content), now)
+        let message_of = |text: Option<(String, String)>| {
+            let (title, body) = text.unzip();
+            let content = Content { title, body, data: Some(RawJson::of(&merged)), ..Content::default() };
+            Message {
+                event_type: Some("belfry.digest".into()),
+                category: first.category.clone(),
+                ..Message::new(first.app.clone(), first.target.clone(), json::to_bytes(&content), now)
+            }
         };
         let max_age = snapshot.max_age(&first.target).unwrap_or_default();
-        let delivery = Delivery {
+        let mut delivery = Delivery {
             to: first.to.clone(),
             contact: first.contact.clone(),
             subscription: first.subscription.clone(),
+            category: first.category.clone(),
             revision: window.revision,
             priority: window.held.iter().map(|held| held.priority).min().unwrap_or_default(),
             ..Delivery::new(first.app.clone(), first.target.clone(), now, max_age)
         };
+        let mut message = message_of(window.revision.is_none().then(|| merged.as_text()));
+        // One item that lacks what the template asks for must not take the others down with it.
+        if window.revision.is_some() && !self.renders(&delivery, &message, &personal).await? {
+            tracing::warn!(target = %first.target, "a digest's template fails on its items; listing them as text");
+            (delivery.revision, message) = (None, message_of(Some(merged.as_text())));
+        }
         let category =
-            message.category.as_ref().and_then(|name| Some((name, &**snapshot.categories.get(name)?)));
+            first.category.as_ref().and_then(|name| Some((name, &**snapshot.categories.get(name)?)));
         let cap = Cap::of(delivery.contact.as_ref(), category);
         Ok(Prepared::single(message, Planned { cap, ..delivery.into() }))
+    }
+
+    async fn renders(&self, delivery: &Delivery, message: &Message, personal: &Personal<'_>) -> Result<bool> {
+        let catalog = &self.base.catalog;
+        let Some(parcel) = Parcel::open(delivery, message, catalog).await? else { return Ok(false) };
+        Ok(catalog.snapshot().channels_of(&delivery.target).any(|channel| {
+            channel
+                .provider
+                .check(&personal.add_to(parcel.outgoing(delivery, message, &channel.name)))
+                .is_ok()
+        }))
     }
 }

@@ -213,7 +213,7 @@ impl Intake {
                 sender: &sender,
                 snapshot: &snapshot,
                 contacts: &contacts,
-                cipher: catalog.cipher(),
+                catalog: &catalog,
                 now: Time::now(),
             };
             drafts.into_iter().map(|draft| Ok(draft?.finish(&setting)?)).collect()

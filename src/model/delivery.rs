@@ -67,6 +67,8 @@ pub struct Delivery {
     pub to: Option<String>,
     pub contact: Option<Name>,
     pub subscription: Option<Name>,
+    /// Its message's, or that of its subscription's template.
+    pub category: Option<Name>,
     /// The template revision that acceptance pinned.
     pub revision: Option<i64>,
     /// This recipient's own JSON data, encrypted if `sensitive`.
@@ -114,6 +116,7 @@ impl Delivery {
             to: None,
             contact: None,
             subscription: None,
+            category: None,
             revision: None,
             data: None,
             priority: Priority::Normal,

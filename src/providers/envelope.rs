@@ -46,7 +46,7 @@ pub(super) fn wrap(outgoing: &Outgoing, rendered: &Rendered) -> Vec<u8> {
 }
 
 /// The message's data untouched, or with the recipient's keys laid over it and each value untouched.
-pub(super) fn data_of<'a>(outgoing: &Outgoing<'a>) -> Option<Cow<'a, RawJson>> {
+pub fn data_of<'a>(outgoing: &Outgoing<'a>) -> Option<Cow<'a, RawJson>> {
     let (shared, own) = (outgoing.content.data.as_ref(), outgoing.recipient_data);
     let fields = |data: &'a RawJson| serde_json::from_str::<BTreeMap<String, &RawValue>>(data.get()).ok();
     let merged = shared.zip(own).and_then(|(shared, own)| {

@@ -25,7 +25,7 @@ use utoipa::ToSchema;
 
 pub use self::address::{is_region, normalize_address};
 pub use self::config::{PROVIDER_TYPES, ProviderConfig, ProviderDefaults, sample_preview};
-pub use self::envelope::envelope;
+pub use self::envelope::{data_of, envelope};
 pub use self::outbound::{Outbound, OutboundConfig};
 pub use self::pull::PullConfig;
 pub use self::reply::Reply;

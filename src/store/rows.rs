@@ -15,9 +15,9 @@ macro_rules! message_columns {
 
 macro_rules! delivery_columns {
     () => {
-        "id, message_id, app, target, channel, recipient, contact, subscription, revision, priority, status,
-         reason, waiting_for, due, owner, tries, claim, expires_at, deadline, lane, is_sensitive, is_internal,
-         cancel_requested, created_at, finished_at, update_time, data"
+        "id, message_id, app, target, channel, recipient, contact, subscription, category, revision, priority,
+         status, reason, waiting_for, due, owner, tries, claim, expires_at, deadline, lane, is_sensitive,
+         is_internal, cancel_requested, created_at, finished_at, update_time, data"
     };
 }
 
@@ -80,7 +80,7 @@ pub fn index_values(delivery: &Delivery) -> [Value; 3] {
     values![delivery.queue(), is_sweepable.then_some(delivery.deadline), has_lingered.then_some(true)]
 }
 
-pub fn delivery_row(delivery: &Delivery) -> [Value; 30] {
+pub fn delivery_row(delivery: &Delivery) -> [Value; 31] {
     let [queue, sweep_at, lingered] = index_values(delivery);
     values![
         delivery.id,
@@ -91,6 +91,7 @@ pub fn delivery_row(delivery: &Delivery) -> [Value; 30] {
         delivery.to.as_deref(),
         delivery.contact.as_ref(),
         delivery.subscription.as_ref(),
+        delivery.category.as_ref(),
         delivery.revision,
         delivery.priority,
         delivery.status,
@@ -127,6 +128,7 @@ impl FromRow for Delivery {
             to: row.take()?,
             contact: row.take()?,
             subscription: row.take()?,
+            category: row.take()?,
             revision: row.take()?,
             priority: row.take()?,
             status: row.take()?,

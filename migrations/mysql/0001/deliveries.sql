@@ -26,6 +26,7 @@ CREATE TABLE deliveries (
     recipient VARBINARY(4096),
     contact VARBINARY(64),
     subscription VARBINARY(64),
+    category VARBINARY(64),
     revision BIGINT,
     priority TINYINT NOT NULL,
     status TINYINT NOT NULL,

@@ -25,6 +25,7 @@ CREATE TABLE deliveries (
     recipient TEXT,
     contact TEXT,
     subscription TEXT,
+    category TEXT,
     revision INTEGER,
     priority INTEGER NOT NULL,
     status INTEGER NOT NULL,

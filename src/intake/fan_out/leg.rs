@@ -2,7 +2,7 @@
 
 use super::{Draft, Setting, unknown};
 use crate::catalog::{LiveChannel, LiveTemplate};
-use crate::dispatch::{address_for, hold_back, outgoing};
+use crate::dispatch::{Personal, address_for, hold_back, outgoing};
 use crate::model::{
     Contact, Content, Delivery, Hash, Invalid, Message, Name, Recipient, Status, Subscription, WaitingFor,
     hash_of, require,
@@ -45,14 +45,14 @@ impl<'a> Leg<'a> {
         let template = subscribed.or(draft.template.as_ref()).map(|live| &**live);
         let defaults = template.map(|live| &live.definition);
         let asked = request.priority.or(defaults.and_then(|template| template.priority)).unwrap_or_default();
-        let ttl = subscription
-            .and_then(|one| one.ttl)
-            .or(request.ttl)
-            .or(defaults.and_then(|template| template.ttl));
+        let own_ttl = request.ttl.or(defaults.and_then(|template| template.ttl));
+        let ttl = own_ttl.into_iter().chain(subscription.and_then(|one| one.ttl)).min();
+        let category = request.category.as_ref().or(defaults.and_then(|template| template.category.as_ref()));
         let send_at = request.send_at.unwrap_or(now + request.delay.unwrap_or_default().0);
         let max_age = snapshot.max_age(&target)?;
         let mut blank = Delivery {
             subscription: subscription.map(|one| one.name.clone()),
+            category: category.or(message.category.as_ref()).cloned(),
             revision: template.map(|live| live.revision),
             priority: subscription.and_then(|one| one.priority).unwrap_or(asked.max(draft.ceiling)),
             waiting_for: if send_at > now { WaitingFor::Schedule } else { WaitingFor::Turn },
@@ -80,22 +80,23 @@ impl<'a> Leg<'a> {
                     Failure::Request(fault) => Failure::Elsewhere(fault.cause),
                     elsewhere => elsewhere,
                 })?;
-                // Content differs between recipients only by their own data and their locale.
-                let locale =
-                    self.content.locale.as_deref().or(contact.and_then(|contact| contact.locale.as_deref()));
-                if recipient.data.is_some() || checked_for != Some(locale) {
-                    self.check(&planned.delivery, recipient, contact, locale)?;
-                    checked_for = recipient.data.is_none().then_some(locale);
+                // Whether content renders depends only on the recipient's data, being a contact, and locale.
+                let kind = contact.map(|contact| &contact.locale);
+                if recipient.data.is_some() || checked_for != Some(kind) {
+                    self.check(&planned.delivery, recipient, contact)?;
+                    checked_for = recipient.data.is_none().then_some(kind);
                 }
                 Ok(())
             };
             match fill() {
-                Ok(()) => self.apply_rules(&mut planned, contact),
+                Ok(()) => {}
                 Err(Failure::Request(fault)) => return Err(fault),
                 Err(Failure::Elsewhere(reason)) => {
                     planned.delivery.end(Status::Dead, Some(reason), self.setting.now)
                 }
             }
+            // Also for one that is dead already, which needs its lane should it be retried.
+            self.apply_rules(&mut planned, contact);
             deliveries.push(planned);
         }
         Ok(())
@@ -124,8 +125,9 @@ impl<'a> Leg<'a> {
         contact: Option<&Contact>,
     ) -> Result<(), Failure> {
         let Planned { delivery, addresses, .. } = planned;
-        let seal =
-            |data: &[u8]| if delivery.sensitive { self.setting.cipher.seal(data) } else { data.to_vec() };
+        let seal = |data: &[u8]| {
+            if delivery.sensitive { self.setting.catalog.cipher().seal(data) } else { data.to_vec() }
+        };
         delivery.data = recipient.data.as_ref().map(|data| seal(data.get().as_bytes()));
         delivery.contact.clone_from(&recipient.contact);
         if let Some(name) = &recipient.contact {
@@ -156,8 +158,8 @@ impl<'a> Leg<'a> {
         delivery: &Delivery,
         recipient: &Recipient,
         contact: Option<&Contact>,
-        locale: Option<&str>,
     ) -> Result<(), Failure> {
+        let personal = Personal::of(delivery, contact, self.setting.catalog);
         let checked = self.on_any_channel(|channel| {
             let addressing = channel.provider.addressing();
             let to = match recipient.contact.as_ref().zip(contact) {
@@ -166,27 +168,31 @@ impl<'a> Leg<'a> {
             };
             Some(channel.provider.check(&Outgoing {
                 to,
-                locale,
                 recipient_data: recipient.data.as_ref(),
                 template: self.template.map(|live| &*live.compiled),
-                ..outgoing(delivery, self.message, self.content, &channel.name)
+                ..personal.add_to(outgoing(delivery, self.message, self.content, &channel.name))
             }))
         });
         let is_senders_own =
             self.subscription.is_none_or(|one| one.template.is_none() && self.template.is_some());
-        checked.map(drop).map_err(|fault| {
-            if is_senders_own { Failure::Request(fault) } else { Failure::Elsewhere(fault.to_string()) }
+        checked.map(drop).map_err(|fault| match fault {
+            _ if is_senders_own => Failure::Request(fault),
+            // A cause can quote the content, and history keeps it.
+            Invalid { field, .. } if delivery.sensitive => {
+                Failure::Elsewhere(format!("invalid {}", field.split(['.', '[']).next().unwrap_or_default()))
+            }
+            _ => Failure::Elsewhere(fault.to_string()),
         })
     }
 
     /// Opt-outs, quiet hours, digests, caps and ordering.
     fn apply_rules(&self, planned: &mut Planned, contact: Option<&Contact>) {
         let Setting { snapshot, now, .. } = *self.setting;
-        let (delivery, name) = (&mut planned.delivery, self.message.category.as_ref());
+        let (delivery, name) = (&mut planned.delivery, self.blank.category.as_ref());
         let category = name.and_then(|name| snapshot.categories.get(name)).filter(|_| contact.is_some());
         // For a scheduled message, wishes are read when it is due: they may well have changed by then.
-        if let Some(contact) = contact.filter(|_| delivery.due <= now) {
-            hold_back(delivery, contact, name, snapshot, now, now);
+        if let Some(contact) = contact.filter(|_| delivery.is_pending() && delivery.due <= now) {
+            hold_back(delivery, contact, snapshot, now);
         }
         let digest = self
             .subscription

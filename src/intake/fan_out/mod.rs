@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use self::leg::Leg;
 use super::{Fault, Sender, keys, too_many_deliveries, validate};
-use crate::catalog::{Cipher, LiveTemplate, LiveTopic, Snapshot};
+use crate::catalog::{Catalog, LiveTemplate, LiveTopic, Snapshot};
 use crate::model::{
     Contact, Content, Invalid, MAX_DELIVERIES_PER_REQUEST, MAX_MESSAGE_BYTES, Message, MessageRequest, Name,
     Priority, Recipient, Subscription, Target, Time, json, require,
@@ -21,7 +21,7 @@ pub(super) struct Setting<'a> {
     pub sender: &'a Sender,
     pub snapshot: &'a Snapshot,
     pub contacts: &'a HashMap<Name, Contact>,
-    pub cipher: &'a Cipher,
+    pub catalog: &'a Catalog,
     pub now: Time,
 }
 
@@ -130,8 +130,8 @@ impl Draft {
     }
 
     pub fn finish(mut self, setting: &Setting<'_>) -> Result<Prepared, Invalid> {
-        let Setting { sender, snapshot, cipher, now, .. } = *setting;
-        let request = &mut self.request;
+        let Setting { sender, snapshot, catalog, now, .. } = *setting;
+        let (request, cipher) = (&mut self.request, catalog.cipher());
         let content = Content {
             title: request.title.take(),
             body: request.body.take(),

@@ -131,7 +131,7 @@ impl Conn {
             PendingUse::Target(topic @ Target::Topic(_)) => of_message("messages.target = ?").bind(topic),
             PendingUse::Target(target) => sql!("target = ?", target),
             PendingUse::App(name) => sql!("app = ?", name),
-            PendingUse::Category(name) => of_message("category = ?").bind(name),
+            PendingUse::Category(name) => sql!("category = ?", name),
             PendingUse::Contact(name) => sql!("contact = ?", name),
         };
         let sql = sql!("SELECT id FROM deliveries")

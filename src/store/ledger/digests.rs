@@ -70,6 +70,9 @@ impl LedgerTx {
 
         let mut held = self.lock(&ids).await?;
         held.retain(|delivery| delivery.is_pending() && delivery.waiting_for == WaitingFor::Digest);
+        let mut overdue: Vec<_> = held.extract_if(.., |delivery| delivery.deadline <= self.now).collect();
+        overdue.iter_mut().for_each(|delivery| delivery.end_overdue(self.now));
+        self.save(overdue).await?;
         let shown =
             self.with_messages(held.iter().take(MAX_SHOWN).cloned().collect(), MAX_SHOWN_BYTES).await?;
         Ok((!shown.is_empty()).then_some(Window { revision, held, shown }))
