@@ -1,1 +1,7 @@
-
+mod accepting;
+mod bad_input;
+mod durability;
+mod keys;
+mod receivers;
+mod sensitive;
+mod timing;

@@ -4,6 +4,7 @@ mod client;
 mod database;
 mod node;
 mod receiver;
+mod sending;
 
 use std::time::{Duration, Instant};
 
@@ -11,6 +12,7 @@ pub use client::{Client, PASSWORD, Reply};
 pub use database::Database;
 pub use node::{ADMIN_TOKEN, Belfry, Builder, SECRET_KEY};
 pub use receiver::{Answer, Received, Receiver};
+pub use sending::{text, with_hook};
 pub use serde_json::{Value, json};
 
 /// Generous, since it is only ever used up by a test that fails.

@@ -58,6 +58,11 @@ impl Answer {
         Self { hangs: true, ..Self::default() }
     }
 
+    /// This answer, but not before [`Receiver::release`].
+    pub fn held(self) -> Self {
+        Self { hangs: true, ..self }
+    }
+
     pub fn header(mut self, name: &str, value: impl ToString) -> Self {
         self.headers.push((name.into(), value.to_string()));
         self
@@ -130,6 +135,22 @@ impl Receiver {
     /// Answers the requests that hang now.
     pub fn release(&self) {
         self.state.release.notify_waiters();
+    }
+
+    /// Answers the requests that hang now, and all later ones with 200.
+    pub fn open(&self) {
+        self.answer(Answer::ok());
+        self.release();
+    }
+
+    /// The `body` of each envelope, in the order of arrival.
+    pub fn bodies(&self) -> Vec<String> {
+        self.received().iter().map(|request| super::text(&request.json()["body"])).collect()
+    }
+
+    /// How many requests came for the channel that [`Client::webhook`](super::Client::webhook) gave this name.
+    pub fn count_for(&self, channel: &str) -> usize {
+        self.state.received.lock().iter().filter(|request| request.path[1..] == *channel).count()
     }
 
     /// In the order of arrival, answered or not.

@@ -1,1 +1,3 @@
-
+mod fan_out;
+mod ordering;
+mod pull;
