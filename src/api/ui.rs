@@ -21,7 +21,6 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self' 'u
 
 #[derive(Embed)]
 #[folder = "admin-ui/dist"]
-#[allow_missing = true]
 struct Bundle;
 
 fn page(content_type: &str) -> HttpResponseBuilder {

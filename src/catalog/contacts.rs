@@ -15,13 +15,6 @@ impl Catalog {
         self.store.read().await?.contacts(names).await
     }
 
-    /// Creates or replaces, opt-outs included.
-    pub async fn put_contacts(&self, contacts: Vec<(Name, Contact)>) -> Result<()> {
-        let mut transaction = self.store.write().await?;
-        transaction.put_contacts(&contacts).await?;
-        transaction.commit().await
-    }
-
     /// Changes it under a lock. Gives the result, or `None` if there is no such contact.
     pub async fn update_contact(
         &self,

@@ -85,3 +85,26 @@ async fn the_reference_is_open_to_all_and_needs_no_network() {
         visitor.get(&format!("/docs/{file}")).await.expect(200);
     }
 }
+
+#[tokio::test]
+async fn the_admin_ui_opens_at_any_of_its_addresses_and_its_assets_are_packed_and_cached() {
+    let belfry = Belfry::start().await;
+    let browser = belfry.anonymous().with_header("accept", "text/html");
+    let page = browser.get("/channels/ops.mail").await;
+    assert_eq!(
+        (&page.text, page.header("cache-control")),
+        (&belfry.anonymous().get("/").await.text, "no-cache")
+    );
+    assert!(page.header("content-security-policy").contains("script-src 'self';"));
+    for missing in ["/assets/gone.js", "/v1/gone"] {
+        browser.get(missing).await.expect(404);
+    }
+
+    let script = page.text.split(" src=\"").nth(1).unwrap().split('"').next().unwrap();
+    let plain = browser.get(script).await;
+    assert!(plain.header("cache-control").contains("immutable"));
+    let as_sent = reqwest::Client::builder().no_proxy().no_gzip().build().unwrap();
+    let packed = as_sent.get(belfry.url() + script).header("accept-encoding", "gzip").send().await.unwrap();
+    let packed = packed.bytes().await.unwrap();
+    assert!(std::io::read_to_string(flate2::read::GzDecoder::new(&packed[..])).unwrap() == plain.text);
+}
