@@ -40,7 +40,9 @@ async fn until_sent(node: &Client, delivery: &str) {
 
 async fn until_dependency(node: &Client, name: &str, up: bool) {
     until(&format!("{name} has up = {up}"), async || {
-        let all = node.get("/readyz").await.json["dependencies"].take();
+        // A node that has just thawed closes its idle connections, perhaps under this request.
+        let Ok(mut reply) = Reply::of(node.request("GET", "/readyz")).await else { return false };
+        let all = reply.json["dependencies"].take();
         all.as_array().unwrap().iter().any(|one| one["name"] == name && one["up"] == up)
     })
     .await;

@@ -43,7 +43,8 @@ pub async fn hand_in(nodes: &[Client], mut message: Value, first_node: usize) {
     let began = Instant::now();
     for node in nodes.iter().cycle().skip(first_node) {
         match Reply::of(node.request("POST", "/v1/messages").json(&message).timeout(GIVE_UP_ON_NODE)).await {
-            Ok(reply) if reply.status != 503 => return drop(reply.ok()),
+            // A node that thaws may take a request that it had half read for a slow client's.
+            Ok(reply) if ![408, 503].contains(&reply.status) => return drop(reply.ok()),
             _ => tokio::time::sleep(Duration::from_millis(20)).await,
         }
         assert!(began.elapsed() < PATIENCE * 2, "no node accepts {message}");
