@@ -18,11 +18,11 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub use self::answer::{Accepted, AcceptedDelivery};
-use self::fan_out::Draft;
+use self::fan_out::{Draft, Size};
 use self::quota::Quotas;
 use crate::catalog::Snapshot;
 use crate::dispatch::{Dispatcher, Foundations};
-use crate::model::{Invalid, MAX_DELIVERIES_PER_REQUEST, MessageRequest, Name, Time};
+use crate::model::{Invalid, MessageRequest, Name, Time};
 use crate::providers::Receipt;
 use crate::store::ledger::{Acceptance, KeyReused, Prepared, Report};
 use crate::store::{self, StoreError};
@@ -164,11 +164,11 @@ impl Intake {
         only: Option<&Name>,
     ) -> store::Result<Vec<Result<Prepared, Fault>>> {
         let snapshot = self.base.catalog.snapshot();
-        let mut deliveries = 0;
+        let mut size = Size::default();
         let draft = |request| {
             let draft = Draft::new(request, sender, only, &snapshot)?;
-            deliveries += draft.fan_out;
-            if deliveries > MAX_DELIVERIES_PER_REQUEST { Err(too_many_deliveries()) } else { Ok(draft) }
+            size.add(draft.size)?;
+            Ok(draft)
         };
         let drafts = requests.into_iter().map(draft).collect();
         self.finish_drafts(sender, drafts, snapshot).await
@@ -182,14 +182,16 @@ impl Intake {
         most: usize,
     ) -> store::Result<(Vec<Result<Prepared, Fault>>, Vec<MessageRequest>)> {
         let snapshot = self.base.catalog.snapshot();
-        let (mut requests, mut drafts, mut deliveries) = (requests.into_iter(), Vec::new(), 0);
+        let (mut requests, mut drafts, mut size) = (requests.into_iter(), Vec::new(), Size::default());
         while drafts.len() < most
-            && deliveries < MAX_DELIVERIES_PER_REQUEST
             && let Some(request) = requests.next()
         {
             let draft = Draft::new(request, sender, None, &snapshot);
-            deliveries += draft.as_ref().map_or(0, |draft| draft.fan_out);
+            let is_full = draft.as_ref().is_ok_and(|draft| size.add(draft.size).is_err());
             drafts.push(draft);
+            if is_full {
+                break;
+            }
         }
         Ok((self.finish_drafts(sender, drafts, snapshot).await?, requests.collect()))
     }
@@ -206,7 +208,8 @@ impl Intake {
         } else {
             Box::pin(self.base.catalog.contacts(&names)).await?
         };
-        let is_heavy = drafts.iter().flatten().map(|draft| draft.fan_out).sum::<usize>() > HEAVY_FAN_OUT;
+        let is_heavy =
+            drafts.iter().flatten().map(|draft| draft.size.deliveries).sum::<usize>() > HEAVY_FAN_OUT;
         let (sender, catalog) = (sender.clone(), self.base.catalog.clone());
         let finish = move || {
             let setting = fan_out::Setting {
@@ -245,8 +248,4 @@ impl Intake {
         let reports: Vec<_> = receipts.into_iter().map(report).collect();
         transact!(self.dispatcher.ledger(), |tx| tx.match_receipts(&reports).await).await
     }
-}
-
-fn too_many_deliveries() -> Fault {
-    Invalid::new("to", format_args!("a request makes at most {MAX_DELIVERIES_PER_REQUEST} deliveries")).into()
 }

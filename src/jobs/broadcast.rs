@@ -88,8 +88,11 @@ impl Broadcast<'_> {
             let cause = format!("none of the first rows can be sent; row {}: {cause}", rows[0].number);
             return Err(Invalid::new("message", cause).into());
         }
+        let mut seen = BTreeSet::new();
         let sample = |(row, planned): (&Row, &Result<Planned, _>)| {
-            self.sample(jobs, row, judged.message.as_ref()?, &planned.as_ref().ok()?.delivery)
+            let delivery = &planned.as_ref().ok()?.delivery;
+            let is_first = seen.insert(identity(delivery));
+            self.sample(jobs, row, judged.message.as_ref().filter(|_| is_first)?, delivery)
         };
         Ok(rows.iter().zip(&judged.rows).filter_map(sample).take(SAMPLES).collect())
     }

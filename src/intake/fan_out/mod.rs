@@ -1,17 +1,19 @@
 //! From a request to a message and its deliveries: one for each leg and recipient.
 
 mod leg;
+mod size;
 
 use std::collections::HashMap;
 use std::mem::take;
 use std::sync::Arc;
 
 use self::leg::Leg;
-use super::{Fault, Sender, keys, too_many_deliveries, validate};
+pub(super) use self::size::Size;
+use super::{Fault, Sender, keys, validate};
 use crate::catalog::{Catalog, LiveTemplate, LiveTopic, Snapshot};
 use crate::model::{
-    Contact, Content, Invalid, MAX_DELIVERIES_PER_REQUEST, MAX_MESSAGE_BYTES, Message, MessageRequest, Name,
-    Priority, Recipient, Subscription, Target, Time, json, require,
+    Contact, Content, Invalid, MAX_MESSAGE_BYTES, Message, MessageRequest, Name, Priority, Recipient,
+    Subscription, Target, Time, json, require,
 };
 use crate::providers::Addressing;
 use crate::store::ledger::Prepared;
@@ -35,7 +37,7 @@ pub(super) struct Draft {
     matched: Vec<(usize, bool)>,
     /// The most urgent that this sender's messages can be.
     ceiling: Priority,
-    pub fan_out: usize,
+    pub size: Size,
 }
 
 fn unknown(field: &str, name: &Name) -> Invalid {
@@ -105,9 +107,11 @@ impl Draft {
                 .map(|index| (index, request.to.is_some() && takes_addresses(&topic.subscriptions[index])))
                 .collect()
         });
-        let mut draft = Self { request, target, template, topic, matched, ceiling, fan_out: 0 };
-        draft.fan_out = draft.legs().map(|(_, recipients)| recipients.len().max(1)).sum();
-        if draft.fan_out > MAX_DELIVERIES_PER_REQUEST { Err(too_many_deliveries()) } else { Ok(draft) }
+        let mut draft = Self { request, target, template, topic, matched, ceiling, size: Size::default() };
+        let mut size = Size::default();
+        draft.legs().try_for_each(|(_, recipients)| size.add(Size::of(recipients)))?;
+        draft.size = size;
+        Ok(draft)
     }
 
     /// Each way that the message goes, with its recipients: a subscription, or its own channel or route.
@@ -181,7 +185,7 @@ impl Draft {
                 now,
             )
         };
-        let mut deliveries = Vec::with_capacity(self.fan_out);
+        let mut deliveries = Vec::with_capacity(self.size.deliveries);
         for (subscription, recipients) in self.legs() {
             if let Some(leg) = Leg::new(&self, subscription, &message, &content, setting) {
                 leg.plan(recipients, &mut deliveries)?;

@@ -22,6 +22,7 @@ async fn the_preview_shows_what_the_broadcast_then_does() {
     let preview = run(&belfry, request.clone()).await;
     assert_eq!(counts(&preview), [6, 2, 3, 1]);
     assert_eq!(preview["samples"][0]["body"], "Hi Li, code 007, 10 each");
+    assert_eq!(preview["samples"].as_array().unwrap().len(), 2, "a repeated row is no sample");
     let problems = belfry.get(&format!("{}/problems?limit=3", path(&preview))).await.ok();
     for (index, (item, cause)) in
         [("row 5", "no recipient"), ("row 6", "rounded"), ("row 7", "repeats")].into_iter().enumerate()

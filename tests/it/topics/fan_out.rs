@@ -93,3 +93,16 @@ async fn a_subscription_sets_template_and_priority_and_can_only_shorten_a_ttl() 
     }
     assert_eq!(receiver.bodies(), ["Order 42"; 3]);
 }
+
+#[tokio::test]
+async fn recipients_data_cannot_multiply_past_the_limit() {
+    let (belfry, _receiver) = with_hook(json!({})).await;
+    subscribe(
+        &belfry,
+        (0..300).map(|index| json!({"name": format!("s{index}"), "channel": "hook"})).collect(),
+    )
+    .await;
+    let to = json!({"address": "li", "data": {"note": "x".repeat(60_000)}});
+    let cause = belfry.submit(json!({"topic": "orders", "to": to})).await.invalid("to");
+    assert!(cause.contains("over all subscriptions"), "{cause}");
+}
