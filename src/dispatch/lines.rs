@@ -67,6 +67,8 @@ pub struct Lines {
     /// Of what is held and of the calls under way.
     pub weight: usize,
     pub wake_at: Option<Instant>,
+    /// When the next bulk request may be stored.
+    pub next_bulk: Option<Instant>,
 }
 
 impl Lines {

@@ -43,14 +43,15 @@ pub use self::slots::PoolUse;
 pub use self::status::{ChannelStatus, NodeReport, NodeStatus};
 use crate::catalog::Catalog;
 use crate::config::Config;
-use crate::model::{DeliveryId, MessageId, Name, Queue, Status, Target};
-use crate::store::ledger::{Cancelled, Effects, Ledger, Observer, Room, Writer};
+use crate::model::{Delivery, DeliveryId, MessageId, Name, Priority, Queue, Status, Target};
+use crate::store::ledger::{Cancelled, Effects, Ledger, Observer, Prepared, Room, Writer};
 use crate::store::{Redis, Result, Store, StoreError};
 use crate::telemetry::{Dependencies, Dependency, Metrics};
 use crate::transact;
 
 /// How long a stopping node keeps trying to record its last outcomes.
 const LAST_WRITES: Duration = Duration::from_secs(10);
+const SMALLEST_BULK: usize = 16;
 
 /// The services that sending stands on.
 #[derive(Clone)]
@@ -179,6 +180,22 @@ impl Dispatcher {
     /// Is told when this node commits an outcome of one of the message's deliveries.
     pub fn watch_message(&self, id: MessageId) -> signals::Listener<'_, MessageId> {
         self.message_changes.listen(id)
+    }
+
+    /// Holds a bulk request briefly if it would outrun a target that is sending as fast as this node can.
+    pub async fn pace(&self, group: &[Prepared]) {
+        let mut deliveries =
+            group.iter().flat_map(|prepared| &prepared.deliveries).map(|planned| &planned.delivery);
+        let is_bulk = |first: &&Delivery| first.priority != Priority::High && first.due <= first.created_at;
+        let (Some(first), count @ SMALLEST_BULK..) =
+            (deliveries.next().filter(is_bulk), deliveries.count() + 1)
+        else {
+            return;
+        };
+        let wait = self.route(|router, now| router.pace(&first.target, count, now));
+        if !wait.is_zero() {
+            tokio::time::sleep(wait).await;
+        }
     }
 
     /// Cancels deliveries, including those that this node holds but has not started.

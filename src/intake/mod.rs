@@ -148,6 +148,7 @@ impl Intake {
         let acceptances = match self.known_repeats(&group).await? {
             Some(repeats) => repeats,
             None => {
+                self.dispatcher.pace(&group).await;
                 let verdict = self.dispatcher.writer().accept(vec![group]).await?.swap_remove(0);
                 verdict.map_err(|reused| Refusal::Faults(vec![(reused.0, reused.into())]))?
             }

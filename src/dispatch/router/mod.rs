@@ -4,6 +4,7 @@
 mod choice;
 mod feed;
 mod finish;
+mod pacing;
 mod report;
 mod upkeep;
 
