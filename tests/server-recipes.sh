@@ -13,6 +13,8 @@ SQL
 # launch_sql COMMAND...: what MySQL and MariaDB share. Durability stays at its default.
 launch_sql() {
     mysql_users >"$dir/users.sql"
+    # A killed server that is not reaped yet would still count as the holder of this lock.
+    rm -f "$dir/data/sql.sock.lock"
     : >"$dir/log"
     launch "$@" --user="$(id -un)" --datadir="$dir/data" --socket=sql.sock --init-file="$dir/users.sql" \
         --bind-address=127.0.0.1 --port="$(port sql)" --skip-name-resolve --max-connections=1000
