@@ -142,6 +142,8 @@ impl Shared {
     fn build_client(&self) -> reqwest::Result<Client> {
         let mut builder = Client::builder()
             .user_agent(concat!("Belfry/", env!("CARGO_PKG_VERSION")))
+            // Another dependency turns decompression on for every client.
+            .no_gzip()
             .redirect(reqwest::redirect::Policy::none())
             .dns_resolver(Arc::new(self.guard.clone()))
             .pool_idle_timeout(Duration::from_secs(50))

@@ -113,7 +113,10 @@ impl Store {
     }
 
     pub(super) async fn write_ledger(&self) -> Result<Conn> {
-        self.0.ledger.acquire().await?.begin().await
+        let mut conn = self.0.ledger.acquire().await?;
+        // On MySQL these connections have autocommit off, which saves each commit a round trip.
+        conn.in_transaction = conn.dialect() == Dialect::MySql;
+        if conn.in_transaction { Ok(conn) } else { conn.begin().await }
     }
 
     /// Outside any transaction, so that a frozen node holds no lock on its own lease.

@@ -130,7 +130,7 @@ async fn open_mysql(options: MySqlConnectOptions) -> Result<Pools, OpenError> {
     }
     migrator!("mysql").set_locking(false).run(&mut connection).await?;
     connection.close().await?;
-    let pool = |size, statements| {
+    let pool = |size, statements, autocommit: &'static str| {
         let pool = MySqlPoolOptions::new()
             .max_connections(size)
             .acquire_timeout(ACQUIRE_TIMEOUT)
@@ -140,12 +140,16 @@ async fn open_mysql(options: MySqlConnectOptions) -> Result<Pools, OpenError> {
                 Box::pin(async move { Ok(!may_be_stale || connection.ping().await.is_ok()) })
             })
             .idle_timeout(Duration::from_secs(3))
-            .after_connect(|connection, _| {
-                Box::pin(async move { sqlx::raw_sql(MYSQL_SESSION).execute(connection).await.map(drop) })
+            .after_connect(move |connection, _| {
+                Box::pin(async move {
+                    sqlx::raw_sql(MYSQL_SESSION).execute(&mut *connection).await?;
+                    sqlx::raw_sql(autocommit).execute(connection).await.map(drop)
+                })
             });
         Pool::MySql(pool.connect_lazy_with(options.clone().statement_cache_capacity(statements)))
     };
-    let shared = pool(16, 60);
+    let (on, off) = ("SET autocommit = 1", "SET autocommit = 0");
+    let shared = pool(16, 60, on);
     // Two for the ledger, which then never waits for the one that it has just given back.
-    Ok(Pools { reads: shared.clone(), writes: shared, ledger: pool(2, 200), lease: pool(2, 20) })
+    Ok(Pools { reads: shared.clone(), writes: shared, ledger: pool(2, 200, off), lease: pool(2, 20, on) })
 }

@@ -121,6 +121,7 @@ impl Writer {
 
     /// Returns after the next commit, which takes the outcomes that wait now.
     pub async fn flush(&self) -> Result<()> {
+        self.inbox.lock().settle_by = Some(Instant::now());
         self.accept(Vec::new()).await.map(drop)
     }
 
@@ -226,7 +227,10 @@ impl Inbox {
                 submissions.push(submission);
             }
         }
-        let settlements = self.settlements.drain(..self.settlements.len().min(ROUND_SETTLEMENTS)).collect();
+        // Outcomes cost a commit three statements however few they are, so they gather for a moment first.
+        let is_ripe = self.settle_by.is_some_and(|time| time <= Instant::now() + SETTLEMENT_LINGER / 2);
+        let count = if is_ripe || self.is_closed { self.settlements.len().min(ROUND_SETTLEMENTS) } else { 0 };
+        let settlements = self.settlements.drain(..count).collect();
         self.settle_by = self.settle_by.filter(|_| !self.settlements.is_empty());
         (submissions, settlements)
     }

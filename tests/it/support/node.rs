@@ -124,7 +124,8 @@ impl Belfry {
 
     /// The binary with this node's environment, and with `BELFRY_URL` and `BELFRY_TOKEN` set to reach it.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_belfry"));
+        let mut command =
+            Command::new(std::env::var("BELFRY_BIN").unwrap_or(env!("CARGO_BIN_EXE_belfry").into()));
         for (name, _) in
             std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"BELFRY_"))
         {
