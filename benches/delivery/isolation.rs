@@ -15,10 +15,6 @@ use crate::wire::Wire;
 const NEIGHBOURS: usize = 50;
 const SECOND: Duration = Duration::from_secs(1);
 
-fn to_a_neighbour() -> String {
-    message(&format!("n{}", fastrand::usize(..NEIGHBOURS)))
-}
-
 /// Latencies of 500 messages a second on the healthy channel.
 async fn healthy_traffic(node: &Node, length: Duration) -> Latencies {
     let before = node.tap.count.get();
@@ -37,31 +33,31 @@ pub async fn hung_neighbours() {
     ] {
         let node = Node::start().await;
         let neighbours = node.sink.tap("neighbours");
-        let set_paused = async |paused: bool| {
-            let names: Vec<_> = (0..NEIGHBOURS).map(|index| format!("n{index}")).collect();
-            join_all(names.iter().map(|name| node.webhook(name, "neighbours", json!({"paused": paused}))))
-                .await;
+        for index in 0..NEIGHBOURS {
+            node.webhook(&format!("n{index}"), "neighbours", json!({})).await;
+        }
+        let (start, send_at) = (Instant::now() + 11 * SECOND, jiff::Timestamp::now() + 11 * SECOND);
+        let to_a_neighbour = || {
+            keyed(
+                &format!(r#""channel":"n{}","send_at":"{send_at}""#, fastrand::usize(..NEIGHBOURS)),
+                USUAL_BYTES,
+            )
         };
-        set_paused(true).await;
         let queued = if were_busy { 1_100 } else { 1_000 };
         node.door.batches().flood(8, queued, || batch(100, to_a_neighbour)).await;
         node.tap.behaviour.set(healthy);
         healthy_traffic(&node, 2 * SECOND).await;
-        let calm = healthy_traffic(&node, 5 * SECOND).await.percentile(0.99);
+        let calm = healthy_traffic(&node, start - Instant::now() - SECOND / 4).await.percentile(0.99);
         if were_busy {
             // Slow enough for them to fill the pool, and for 100,000 to be left.
             neighbours.behaviour.set(Behaviour::Slow(Duration::from_millis(400)));
-            tokio::join!(set_paused(false), healthy_traffic(&node, 4 * SECOND));
+            healthy_traffic(&node, 4 * SECOND).await;
         }
         neighbours.behaviour.set(Behaviour::Hang);
-        let ((), mut first) = tokio::join!(
-            async {
-                if !were_busy {
-                    set_paused(false).await
-                }
-            },
-            healthy_traffic(&node, SECOND)
-        );
+        if !were_busy {
+            tokio::time::sleep_until(start.into()).await;
+        }
+        let mut first = healthy_traffic(&node, SECOND).await;
         let mut rest = healthy_traffic(&node, 19 * SECOND).await;
         row(&[
             &case,

@@ -39,6 +39,11 @@ impl Process {
         self.megabytes("VmRSS:")
     }
 
+    /// Without the pages of the program's own file.
+    pub fn private_memory(&self) -> f64 {
+        self.megabytes("RssAnon:")
+    }
+
     pub fn peak_memory(&self) -> String {
         format!("{:.0} MB", self.megabytes("VmHWM:"))
     }

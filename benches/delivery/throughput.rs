@@ -78,14 +78,19 @@ pub async fn latency() {
 }
 
 pub async fn idle() {
-    table("At rest", &["start", "memory", "share of a core"]);
+    table("At rest", &["start", "resident", "of which not the program's file", "share of a core"]);
     let mut node = Node::start().await;
     let began = Instant::now();
     node.crash();
     let (start, cpu, rest) = (began.elapsed(), node.process.cpu_seconds(), Duration::from_secs(20));
     tokio::time::sleep(rest).await;
     let share = format!("{:.2}%", (node.process.cpu_seconds() - cpu) / rest.as_secs_f64() * 100.0);
-    row(&[&millis(start.as_secs_f64() * 1e3), &format!("{:.0} MB", node.process.memory()), &share]);
+    row(&[
+        &millis(start.as_secs_f64() * 1e3),
+        &format!("{:.0} MB", node.process.memory()),
+        &format!("{:.0} MB", node.process.private_memory()),
+        &share,
+    ]);
 }
 
 /// A library that makes each sync of the process that loads it take 5 ms longer.

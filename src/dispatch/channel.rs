@@ -29,6 +29,16 @@ pub enum Readiness {
     Stopped,
 }
 
+/// Where deliveries would come from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Supply {
+    /// They are in memory anyway, so an idle channel is trusted with a burst.
+    FastPath,
+    Store,
+    /// The store, while intake is above `surge_rate`: nothing is read ahead.
+    Surge,
+}
+
 /// Why a whole channel is waiting.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Holdup {
@@ -172,7 +182,7 @@ impl ChannelState {
     }
 
     /// How many deliveries it could start within the horizon.
-    pub fn appetite(&self, priority: Priority, is_surging: bool, now: Instant) -> usize {
+    pub fn appetite(&self, priority: Priority, supply: Supply, now: Instant) -> usize {
         let policy = &self.live.policy;
         if self.is_open() {
             return usize::from(self.readiness(priority, now) == Readiness::Ready);
@@ -182,8 +192,10 @@ impl ChannelState {
         }
         let free = self.slot_limit(priority).saturating_sub(self.slots.calls) as usize;
         let by_slots = match priority {
-            Priority::Normal | Priority::Low if is_surging => free,
-            _ if self.slots.calls == 0 => policy.concurrency as usize + self.starts.rate() * 4,
+            Priority::Normal | Priority::Low if supply == Supply::Surge => free,
+            _ if self.slots.calls == 0 && supply == Supply::FastPath => {
+                policy.concurrency as usize + self.starts.rate() * 4
+            }
             _ => usize::from(priority == Priority::High) + (free + self.starts.rate()) * 4,
         };
         let low =

@@ -72,6 +72,10 @@ pub struct Lines {
 }
 
 impl Lines {
+    pub fn has_backlog(&self, now: Time) -> bool {
+        self.all.iter().any(|line| line.has_backlog(now))
+    }
+
     pub fn find(&self, priority: Priority, app: &Name) -> Option<&Line> {
         self.all.iter().find(|line| line.priority == priority && line.app == *app && line.tried.is_empty())
     }

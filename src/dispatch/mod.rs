@@ -25,7 +25,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::sync::{Notify, Semaphore, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -52,6 +52,8 @@ use crate::transact;
 /// How long a stopping node keeps trying to record its last outcomes.
 const LAST_WRITES: Duration = Duration::from_secs(10);
 const SMALLEST_BULK: usize = 16;
+/// Past this many held deliveries, senders are not waiting for their answers, and the writer's limits apply.
+const MOST_HELD: usize = 16_384;
 
 /// The services that sending stands on.
 #[derive(Clone)]
@@ -73,6 +75,7 @@ pub struct Dispatcher {
     runtime: Handle,
     scanner: Notify,
     timer: Notify,
+    holds: Semaphore,
     recovered: mpsc::UnboundedSender<Target>,
     lease: lease::Lease,
     leads: watch::Sender<bool>,
@@ -111,6 +114,7 @@ impl Dispatcher {
                 runtime: Handle::current(),
                 scanner: Notify::new(),
                 timer: Notify::new(),
+                holds: Semaphore::new(MOST_HELD),
                 lease: lease::Lease::new(config.node_name.clone()),
                 leads: watch::Sender::new(false),
                 alarms: Mutex::default(),
@@ -192,6 +196,7 @@ impl Dispatcher {
         else {
             return;
         };
+        let Ok(_held) = self.holds.try_acquire_many(count as u32) else { return };
         let wait = self.route(|router, now| router.pace(&first.target, count, now));
         if !wait.is_zero() {
             tokio::time::sleep(wait).await;

@@ -45,8 +45,12 @@ impl Round {
         true
     }
 
-    /// A channel was left out because it cannot send now.
-    pub fn may_retry_after(&mut self, wait: Duration) {
+    /// The other channels cannot send now. They may soon, but coming round at once could be a loop.
+    pub fn cut_short(&mut self) {
+        self.may_retry_after(if self.soonest.is_some() { SHORTEST_UNCHARGED_WAIT } else { Duration::ZERO });
+    }
+
+    fn may_retry_after(&mut self, wait: Duration) {
         self.soonest = Some(self.soonest.map_or(wait, |soonest| soonest.min(wait)));
     }
 
@@ -92,6 +96,18 @@ mod tests {
             Outcome::Rejected(Rejection::Message),
             Outcome::Rejected(Rejection::Recipient),
         ])
+    }
+
+    #[test]
+    fn a_round_that_is_cut_short_does_not_turn_a_pause_into_a_loop() {
+        let (policy, name, now) = (RetryPolicy::default(), Name::default_app(), Time(0));
+        let mut delivery = Delivery::new(name.clone(), Target::Route(name.clone()), now, policy.max_age.0);
+        let (mut round, throttled) =
+            (Round::default(), Outcome::Throttled { wait: None, scope: ThrottleScope::Recipient });
+        round.note(&name, throttled, Duration::from_secs(3600), true, false);
+        round.cut_short();
+        round.conclude(&mut delivery, &policy, 0.5, now);
+        assert_eq!((delivery.due, delivery.tries), (now + SHORTEST_UNCHARGED_WAIT, 0));
     }
 
     proptest! {

@@ -47,6 +47,11 @@ pub struct Slots {
     /// The most calls at once since the last review.
     peak: u32,
     is_member: bool,
+    /// Successes since the last review: all, and those with every slot in use or a backlog waiting.
+    successes: (u32, u32),
+    /// It would use any number of slots, as when it works off a backlog. Only such a channel yields them,
+    /// so that one which just keeps up with its traffic is not pushed behind by others' backlogs.
+    is_greedy: bool,
 }
 
 fn with_headroom(calls: u32) -> u32 {
@@ -70,14 +75,18 @@ impl Slots {
     }
 
     /// A call has succeeded and not yet ended: grows if there is use for more, or yields to a poorer channel.
-    pub fn earn(&mut self, pool: &mut Pool, concurrency: u32) {
+    pub fn earn(&mut self, pool: &mut Pool, concurrency: u32, has_backlog: bool) {
         let wanted = with_headroom(self.calls).min(concurrency).saturating_sub(OWN);
         if wanted > 0 && !self.is_member {
             self.is_member = true;
             pool.members += 1;
         }
+        self.successes.0 += 1;
+        self.successes.1 += u32::from(self.calls >= self.limit(concurrency) || has_backlog);
         let is_scarce = pool.is_wanted != [false; 2];
-        if pool.usage.reserved > pool.usage.size || (is_scarce && self.reserved > pool.fair_share()) {
+        if pool.usage.reserved > pool.usage.size
+            || (is_scarce && self.is_greedy && self.reserved > pool.fair_share())
+        {
             return self.give_back(1, pool);
         }
         let ceiling = if is_scarce { wanted.min(pool.fair_share()) } else { wanted };
@@ -99,6 +108,8 @@ impl Slots {
         let needed = with_headroom(self.peak).saturating_sub(OWN);
         self.give_back(self.reserved.saturating_sub(needed).div_ceil(2), pool);
         self.peak = self.calls;
+        let (all, while_full) = std::mem::take(&mut self.successes);
+        self.is_greedy = while_full >= all - all / 10;
         if needed == 0 && self.reserved == 0 {
             self.leave(pool);
         }
@@ -127,9 +138,28 @@ mod tests {
             while slots.calls < slots.limit(128) {
                 slots.start(pool);
             }
-            slots.earn(pool, 128);
+            slots.earn(pool, 128, false);
             slots.end(pool);
         }
+    }
+
+    #[test]
+    fn a_channel_that_keeps_up_keeps_its_slots_from_those_with_a_backlog() {
+        let mut pool = Pool::default();
+        pool.usage.size = 200;
+        let (mut steady, mut greedy) = (Slots::default(), [(); 20].map(|()| Slots::default()));
+        for round in 0..10 {
+            for _ in 0..200 {
+                while steady.calls < steady.limit(128).min(80) {
+                    steady.start(&mut pool);
+                }
+                steady.earn(&mut pool, 128, false);
+                steady.end(&mut pool);
+            }
+            steady.review(&mut pool);
+            greedy.iter_mut().filter(|_| round > 2).for_each(|slots| busy_round(slots, &mut pool));
+        }
+        assert_eq!((steady.limit(128), pool.usage.reserved), (120, 200));
     }
 
     #[test]
@@ -142,6 +172,7 @@ mod tests {
         }
         assert_eq!(first.limit(128), OWN + 100);
         for _ in 0..8 {
+            first.review(&mut pool);
             busy_round(&mut second, &mut pool);
             busy_round(&mut first, &mut pool);
             assert!(pool.usage.reserved <= 100);

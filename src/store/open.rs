@@ -86,13 +86,14 @@ async fn open_sqlite(path: &Path) -> Result<Pools, OpenError> {
         .journal_mode(SqliteJournalMode::Wal)
         .synchronous(SqliteSynchronous::Full)
         .foreign_keys(false)
-        .pragma("temp_store", "MEMORY")
         .row_buffer_size(1024)
         .disable_statement_logging();
     let for_writes = options
         .clone()
         .statement_cache_capacity(200)
-        .pragma("cache_size", "-16384")
+        .pragma("cache_size", "-8192")
+        // Not for readers, whose sorting of a large backlog must be free to spill.
+        .pragma("temp_store", "MEMORY")
         // Erased content must not survive in free pages.
         .pragma("secure_delete", "ON")
         // A backstop: `checkpoint` does this sooner, away from the commits.

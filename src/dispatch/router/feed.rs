@@ -3,14 +3,15 @@
 use std::collections::hash_map::Entry;
 
 use super::{Now, Router};
-use crate::dispatch::channel::{ChannelState, HORIZON, Readiness};
+use crate::dispatch::channel::{ChannelState, HORIZON, Readiness, Supply};
 use crate::dispatch::lines::{Line, Lines, Work};
-use crate::model::{Name, Priority, Queue, Target, Time};
+use crate::model::{Priority, Queue, Target, Time};
 use crate::store::ledger::{Owned, Room};
 
-/// One claim is kept short, since intake waits for it.
-const MAX_CLAIM: usize = 512;
-const MAX_CLAIMED_QUEUES: usize = 32;
+/// One claim is kept short, since intake waits for it, yet above what one commit of intake can add.
+const MAX_CLAIM: usize = 1024;
+/// While intake is light, many targets that wake at once are served a few at a time between its commits.
+const GENTLE_CLAIM: usize = 32;
 
 impl Router {
     fn is_surging(&self) -> bool {
@@ -28,10 +29,10 @@ impl Router {
         }
     }
 
-    fn room(&self, target: &Target, lines: &Lines, priority: Priority, app: &Name, now: Now) -> Room {
-        let is_surging = self.is_surging();
+    fn room(&self, Queue { target, priority, app }: &Queue, lines: &Lines, supply: Supply, now: Now) -> Room {
+        let priority = *priority;
         let appetite: usize =
-            self.members(target).map(|channel| channel.appetite(priority, is_surging, now.steady)).sum();
+            self.members(target).map(|channel| channel.appetite(priority, supply, now.steady)).sum();
         let count = if self.may_start(now) { lines.share(priority, app, appetite, now.wall) } else { 0 };
         // No target may hold more than is left free, so stuck ones never use up the budget between them.
         let bytes = self.budget.bytes.saturating_sub(self.weight).saturating_sub(lines.weight) / 2;
@@ -47,7 +48,7 @@ impl Router {
         if has_backlog || (*priority != Priority::High && self.is_surging()) {
             return Room::default();
         }
-        self.room(target, &self.targets[target], *priority, app, now)
+        self.room(queue, &self.targets[target], Supply::FastPath, now)
     }
 
     /// What is worth claiming for a target now.
@@ -61,18 +62,19 @@ impl Router {
         // A probe goes to whichever delivery has waited longest, so that a poisoned urgent one is not every probe.
         let is_probing = self.members(target).all(ChannelState::is_open);
         let oldest = due().filter(move |_| is_probing).min_by_key(|line| line.stored_due);
+        let supply = if self.is_surging() { Supply::Surge } else { Supply::Store };
         due().filter_map(move |line| {
+            let queue = Queue { target: target.clone(), priority: line.priority, app: line.app.clone() };
             let room = match oldest {
                 Some(oldest) if !std::ptr::eq(oldest, line) || lines.weight > 0 => return None,
-                Some(_) => self.room(target, &Lines::default(), line.priority, &line.app, now),
-                None => self.room(target, lines, line.priority, &line.app, now),
+                Some(_) => self.room(&queue, &Lines::default(), supply, now),
+                None => self.room(&queue, lines, supply, now),
             };
             // Waiting until half is used makes for fewer and larger claims.
             let is_worth_it =
                 room.bytes > 0 && room.count > 0 && room.count >= line.held.len().min(MAX_CLAIM);
             let has_space = line.held.is_empty() || room.bytes >= lines.weight.min(MAX_CLAIM << 10);
-            let queue = || Queue { target: target.clone(), priority: line.priority, app: line.app.clone() };
-            (is_worth_it && has_space).then(|| (queue(), Room { count: room.count.min(MAX_CLAIM), ..room }))
+            (is_worth_it && has_space).then(|| (queue, Room { count: room.count.min(MAX_CLAIM), ..room }))
         })
     }
 
@@ -110,8 +112,7 @@ impl Router {
     /// The scanner's next transaction.
     pub fn take_claims(&mut self, now: Now) -> Vec<(Queue, Room)> {
         let (mut claims, mut count) = (Vec::new(), 0);
-        while claims.len() < MAX_CLAIMED_QUEUES
-            && count < MAX_CLAIM
+        while count < self.last_accepted.saturating_mul(2).clamp(GENTLE_CLAIM, MAX_CLAIM)
             && let Some(target) = self.hungry.iter().next().cloned()
         {
             self.hungry.remove(&target);
@@ -169,6 +170,9 @@ impl Router {
 
     pub fn count_accepted(&mut self, messages: usize) {
         self.intake.add(messages);
+        if messages > 0 {
+            self.last_accepted = messages;
+        }
     }
 
     /// A target's queues that hold anything, with when each is due: by priority, then by whose turn it is.

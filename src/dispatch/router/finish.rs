@@ -36,6 +36,8 @@ impl Router {
 
     pub fn finish(&mut self, Call { mut work, channel: live, is_probe }: Call, end: CallEnd, now: Now) {
         let name = &live.name;
+        let has_backlog =
+            self.targets.get(&work.delivery.target).is_some_and(|lines| lines.has_backlog(now.wall));
         let channel = self.channels.get_mut(name).expect("a channel's state stays while it has calls");
         let targets = channel.targets.clone();
         let mut wait = Duration::ZERO;
@@ -46,7 +48,7 @@ impl Router {
                 let pool = self.pools.of(channel);
                 match outcome {
                     Outcome::Accepted | Outcome::Rejected(_) if !was_slow || channel.in_quarantine_pool => {
-                        channel.slots.earn(pool, live.policy.concurrency);
+                        channel.slots.earn(pool, live.policy.concurrency, has_backlog);
                     }
                     _ if !was_slow || channel.in_quarantine_pool => channel.slots.give_back(1, pool),
                     _ => {}

@@ -10,7 +10,7 @@ mod upkeep;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use self::choice::Choice;
 pub use self::finish::CallEnd;
@@ -109,6 +109,8 @@ pub struct Router {
     ticks: u64,
     /// Messages accepted, by the second.
     intake: Meter,
+    /// How many the latest commit of intake had.
+    last_accepted: usize,
     /// Targets with due deliveries in the store and room for them.
     hungry: HashSet<Target>,
     timers: BTreeSet<(Instant, Target)>,
@@ -130,6 +132,7 @@ impl Router {
             turns: 0,
             ticks: 0,
             intake: Meter::default(),
+            last_accepted: 0,
             hungry: HashSet::new(),
             timers: BTreeSet::new(),
             actions: Actions::default(),
@@ -219,7 +222,7 @@ impl Router {
             work.delivery.wait(WaitingFor::Turn, work.delivery.due);
             self.settle(work);
         } else {
-            work.round.may_retry_after(Duration::ZERO);
+            work.round.cut_short();
             self.conclude(work, now);
         }
     }

@@ -21,13 +21,12 @@ impl Router {
         let rate = self.members(target).map(|channel| channel.starts.rate()).sum::<usize>() as f64
             / TICK.as_secs_f64();
         let Some(lines) = self.targets.get_mut(target) else { return Duration::ZERO };
-        let is_behind =
-            lines.weight > self.budget.bytes / 8 || lines.all.iter().any(|line| line.has_backlog(now.wall));
+        let is_behind = lines.weight > self.budget.bytes / 8 || lines.has_backlog(now.wall);
         let wait = lines.next_bulk.map_or(Duration::ZERO, |time| time.saturating_duration_since(now.steady));
-        // Past the longest hold, senders do not slow down for their answers, and the writer's limits apply.
-        if !is_behind || rate < FAST_PER_SECOND || wait > LONGEST_HOLD {
+        if !is_behind || rate < FAST_PER_SECOND {
             return Duration::ZERO;
         }
+        let wait = wait.min(LONGEST_HOLD);
         lines.next_bulk =
             Some(now.steady + wait + Duration::from_secs_f64(deliveries as f64 / (rate * SHARE_OF_RATE)));
         wait

@@ -13,7 +13,7 @@ use crate::store::{Result, StoreError};
 use crate::{sql, transact};
 
 /// Keeps one commit short, so that an urgent message never waits long for the next.
-const ROUND_BYTES: usize = 2 << 20;
+const ROUND_BYTES: usize = 1 << 20;
 const ROUND_SETTLEMENTS: usize = 2048;
 /// How long outcomes wait for new messages to share a commit with.
 const SETTLEMENT_LINGER: Duration = Duration::from_millis(10);
