@@ -3,9 +3,10 @@
 use actix_web::web::{Data, Json};
 use actix_web::{HttpResponse, post};
 
+use super::messages::refused;
 use super::{ApiError, ApiResult, Caller, Path, Role, ServiceConfig, audit};
 use crate::dispatch::Dispatcher;
-use crate::intake::AcceptedDelivery;
+use crate::intake::{AcceptedDelivery, Intake};
 use crate::model::{Delivery, DeliveryId, MessageId};
 use crate::store::Store;
 use crate::store::ledger::{Cancelled, NotRetried};
@@ -67,16 +68,36 @@ async fn cancel_delivery(
 #[post("/v1/deliveries/{id}/retry")]
 async fn retry_delivery(
     caller: Caller,
+    intake: Data<Intake>,
     store: Data<Store>,
     dispatcher: Data<Dispatcher>,
     id: Path<DeliveryId>,
 ) -> ApiResult<HttpResponse> {
     caller.require_or_key(Role::Operator)?;
-    let (id, by) = (visible_delivery(&store, &caller, id.0).await?.id, caller.name());
+    let (Delivery { id, message_id, app, .. }, by) =
+        (visible_delivery(&store, &caller, id.0).await?, caller.name());
+    let snapshot = dispatcher.foundations().catalog.snapshot();
+    // For an app it is one more send, under the grants and the limit that hold now.
+    if matches!(caller, Caller::Key(_)) {
+        let message = store.read().await?.messages([message_id]).await?.remove(&message_id);
+        if !message
+            .zip(snapshot.apps.get(&app))
+            .is_some_and(|(message, app)| app.may_send_to(&message.target))
+        {
+            return Err(ApiError::forbidden(format_args!(
+                "the app {app} may no longer send to this delivery's target"
+            )));
+        }
+        intake.take_quota(&app, 1).await.map_err(|refusal| refused(refusal, None))?;
+    }
     match transact!(dispatcher.ledger(), |tx| tx.retry(&[id], &by).await).await?.swap_remove(0) {
         Ok(()) => audit(&store, &caller, "retry", id, None).await,
         Err(NotRetried::Unknown) => return Err(ApiError::not_found(format_args!("delivery {id}"))),
         Err(cause) => return Err(ApiError::conflict(format_args!("{id} cannot be sent again: {cause}"))),
     }
-    Ok(HttpResponse::Accepted().json(AcceptedDelivery::from(&visible_delivery(&store, &caller, id).await?)))
+    let mut delivery = AcceptedDelivery::from(&visible_delivery(&store, &caller, id).await?);
+    if !caller.sees_contacts(&snapshot) {
+        delivery.hide_contact_address();
+    }
+    Ok(HttpResponse::Accepted().json(delivery))
 }

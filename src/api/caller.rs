@@ -112,6 +112,11 @@ impl Caller {
         Err(ApiError::forbidden(r#"contacts are open only to an app with "contacts": true"#))
     }
 
+    /// A topic can send to contacts for an app that has no access to them, and must not show it their addresses.
+    pub fn sees_contacts(&self, snapshot: &Snapshot) -> bool {
+        self.require_contacts(Role::Viewer, snapshot).is_ok()
+    }
+
     fn from_bearer(request: &HttpRequest, authorization: &header::HeaderValue) -> ApiResult<Self> {
         let credentials = authorization.to_str().ok().and_then(|text| text.split_once(' '));
         let (_, token) = credentials

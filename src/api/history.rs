@@ -71,8 +71,17 @@ impl FromRequest for SearchQuery {
     }
 }
 
-fn explain_waits<'a>(deliveries: impl IntoIterator<Item = &'a mut DeliverySummary>, dispatcher: &Dispatcher) {
-    deliveries.into_iter().for_each(|delivery| delivery.explain_wait(|target| dispatcher.holdup(target)));
+/// Adds what only the dispatcher knows, and takes out what the caller may not.
+fn present<'a>(
+    deliveries: impl IntoIterator<Item = &'a mut DeliverySummary>,
+    caller: &Caller,
+    dispatcher: &Dispatcher,
+) {
+    let sees_contacts = caller.sees_contacts(&dispatcher.foundations().catalog.snapshot());
+    for delivery in deliveries {
+        delivery.explain_wait(|target| dispatcher.holdup(target));
+        delivery.to.take_if(|_| delivery.contact.is_some() && !sees_contacts);
+    }
 }
 
 /// Search deliveries, newest first
@@ -89,7 +98,7 @@ async fn list_deliveries(
 ) -> ApiResult<Json<Page<DeliverySummary>>> {
     let mut found =
         history.search(&query.filter, caller.visible_apps(), query.cursor, page_size(query.limit)?).await?;
-    explain_waits(&mut found.items, &dispatcher);
+    present(&mut found.items, &caller, &dispatcher);
     Ok(Json(Page { items: found.items, next: found.next.map(|id| id.to_string()) }))
 }
 
@@ -99,20 +108,23 @@ async fn list_deliveries(
 async fn export_deliveries(
     caller: Caller,
     history: Data<History>,
+    dispatcher: Data<Dispatcher>,
     query: SearchQuery,
 ) -> ApiResult<HttpResponse> {
     require(query.limit.is_none(), "limit", "an export has no pages; narrow it with `since` and `until`")?;
     // Read before the reply starts, so that a dead database is a 503.
-    let first = history.search(&query.filter, caller.visible_apps(), query.cursor, EXPORT_PAGE).await?;
+    let mut first = history.search(&query.filter, caller.visible_apps(), query.cursor, EXPORT_PAGE).await?;
+    present(&mut first.items, &caller, &dispatcher);
     let start = Bytes::from([csv_header(), csv_rows(&first.items)].concat());
     let rest = stream::try_unfold(
-        (first.next, history, query.filter, caller),
-        async |(cursor, history, filter, caller)| {
+        (first.next, history, dispatcher, query.filter, caller),
+        async |(cursor, history, dispatcher, filter, caller)| {
             if cursor.is_none() {
                 return Ok::<_, StoreError>(None);
             }
-            let page = history.search(&filter, caller.visible_apps(), cursor, EXPORT_PAGE).await?;
-            Ok(Some((Bytes::from(csv_rows(&page.items)), (page.next, history, filter, caller))))
+            let mut page = history.search(&filter, caller.visible_apps(), cursor, EXPORT_PAGE).await?;
+            present(&mut page.items, &caller, &dispatcher);
+            Ok(Some((Bytes::from(csv_rows(&page.items)), (page.next, history, dispatcher, filter, caller))))
         },
     );
     Ok(HttpResponse::Ok()
@@ -132,7 +144,7 @@ async fn get_delivery(
 ) -> ApiResult<Json<DeliveryDetail>> {
     let found = history.delivery(id.0).await?.filter(|delivery| caller.may_see(&delivery.summary.app));
     let mut delivery = found.ok_or_else(|| ApiError::not_found(format_args!("delivery {}", id.0)))?;
-    explain_waits([&mut delivery.summary], &dispatcher);
+    present([&mut delivery.summary], &caller, &dispatcher);
     Ok(Json(delivery))
 }
 
@@ -147,7 +159,7 @@ async fn get_message(
 ) -> ApiResult<Json<MessageDetail>> {
     let found = history.message(id.0).await?.filter(|message| caller.may_see(&message.app));
     let mut message = found.ok_or_else(|| ApiError::not_found(format_args!("message {}", id.0)))?;
-    explain_waits(&mut message.deliveries, &dispatcher);
+    present(&mut message.deliveries, &caller, &dispatcher);
     Ok(Json(message))
 }
 

@@ -102,9 +102,10 @@ impl Dispatcher {
             }
             None => None,
         };
-        if let Err(end) = self.address(work, channel, contact.as_ref()) {
-            return Ok(end);
-        }
+        let respelled = match self.address(work, channel, contact.as_ref()) {
+            Ok(respelled) => respelled,
+            Err(end) => return Ok(end),
+        };
         if let Some(redis) = self.base.redis.as_ref().filter(|_| !channel.policy.rate_limits.is_empty()) {
             let paces = paces(&channel.policy.rate_limits, work.delivery.priority);
             if let Some(Err(wait)) =
@@ -118,7 +119,10 @@ impl Dispatcher {
         let span = traces::attempt(work.message.trace.as_deref(), work.delivery.id, &channel.name);
         let plain = personal.add_to(parcel.outgoing(&work.delivery, &work.message, &channel.name));
         let outgoing = Outgoing {
-            to: plain.to.filter(|_| channel.provider.addressing() != Addressing::None),
+            to: respelled
+                .as_deref()
+                .or(plain.to)
+                .filter(|_| channel.provider.addressing() != Addressing::None),
             receipt_url: channel.receipt_url.as_deref(),
             traceparent: span.as_ref().map(traces::Span::traceparent).or(plain.traceparent),
             ..plain
@@ -154,13 +158,14 @@ impl Dispatcher {
     }
 
     /// Settles whom this channel is to call, or gives why there will be no call.
+    /// Gives the address if this channel may spell it otherwise than it is stored.
     fn address(
         &self,
         work: &mut Work,
         channel: &LiveChannel,
         contact: Option<&Contact>,
-    ) -> Result<(), CallEnd> {
-        let addressing = channel.provider.addressing();
+    ) -> Result<Option<String>, CallEnd> {
+        let (addressing, mut respelled) = (channel.provider.addressing(), None);
         if let (Some(name), Some(contact)) = (work.delivery.contact.clone(), contact) {
             let (snapshot, now) = (self.base.catalog.snapshot(), Time::now());
             if hold_back(&mut work.delivery, contact, &snapshot, now) {
@@ -175,16 +180,18 @@ impl Dispatcher {
             }
             let to = address_for(&name, contact, addressing).map_err(|cause| work.skip(channel, cause))?;
             work.delivery.to = to.map(String::from);
-        } else if matches!(work.delivery.target, Target::Route(_)) {
-            // Intake made sure only that some channel of the route takes this recipient.
-            let fits = match (addressing, &work.delivery.to) {
+        } else if work.delivery.subscription.is_some() || matches!(work.delivery.target, Target::Route(_)) {
+            // Intake made sure only that some channel of a route takes this recipient, and keeps a
+            // subscription's delivery even if none does.
+            let region = || self.base.catalog.snapshot().settings.default_region.clone();
+            let fitted = match (addressing, &work.delivery.to) {
                 (Addressing::Required(_), None) => Err("this channel needs a recipient".into()),
                 (Addressing::Required(_) | Addressing::Optional(_), Some(to)) => {
-                    channel.provider.normalize(to, None).map(drop)
+                    channel.provider.normalize(to, region().as_deref()).map(Some)
                 }
-                _ => Ok(()),
+                _ => Ok(None),
             };
-            fits.map_err(|cause| work.skip(channel, cause))?;
+            respelled = fitted.map_err(|cause| work.skip(channel, cause))?;
         }
         let paused = work.delivery.to.as_deref().filter(|_| addressing != Addressing::Label);
         match paused.and_then(|to| self.route(|router, now| router.recipient_wait(&channel.name, to, now))) {
@@ -199,7 +206,7 @@ impl Dispatcher {
                     wait,
                 })
             }
-            None => Ok(()),
+            None => Ok(respelled),
         }
     }
 

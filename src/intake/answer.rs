@@ -52,6 +52,10 @@ impl From<&Delivery> for AcceptedDelivery {
 }
 
 impl AcceptedDelivery {
+    pub fn hide_contact_address(&mut self) {
+        self.to.take_if(|_| self.contact.is_some());
+    }
+
     fn has_outcome(&self) -> bool {
         self.status != Status::Pending || self.reason.is_some()
     }
@@ -122,7 +126,8 @@ impl Intake {
             answer.deliveries.iter().filter(|one| !one.has_outcome()).map(|one| one.id).collect();
         for delivery in self.base.store.read().await?.deliveries(&open).await? {
             if let Ok(index) = answer.deliveries.binary_search_by_key(&delivery.id, |one| one.id) {
-                answer.deliveries[index] = (&delivery).into();
+                let known = &mut answer.deliveries[index];
+                (known.status, known.reason) = (delivery.status, delivery.reason);
             }
         }
         Ok(())

@@ -16,6 +16,7 @@ use crate::store::ledger::{Cap, Owned, Planned, Prepared, Window};
 use crate::transact;
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
+const MERGED_PER_COMMIT: usize = 500;
 const MAX_LINE_CHARS: usize = 200;
 
 #[derive(Serialize)]
@@ -81,8 +82,12 @@ impl Intake {
                 return Ok(());
             }
             transact!(self.dispatcher.ledger(), |tx| {
+                let mut merged = 0;
                 for hash in &closed {
-                    if let Some(window) = tx.take_window(*hash).await? {
+                    if merged < MERGED_PER_COMMIT
+                        && let Some(window) = tx.take_window(*hash).await?
+                    {
+                        merged += window.held.len();
                         let digest = self.compose(&window, tx.now()).await?;
                         tx.merge(window, &digest).await?;
                     }
@@ -138,9 +143,14 @@ impl Intake {
             subscription: first.subscription.clone(),
             category: first.category.clone(),
             revision: window.revision,
+            expires_at: window
+                .held
+                .iter()
+                .try_fold(Time(0), |latest, held| Some(latest.max(held.expires_at?))),
             priority: window.held.iter().map(|held| held.priority).min().unwrap_or_default(),
             ..Delivery::new(first.app.clone(), first.target.clone(), now, max_age)
         };
+        delivery.schedule(now, max_age);
         let mut message = message_of(window.revision.is_none().then(|| merged.as_text()));
         // One item that lacks what the template asks for must not take the others down with it.
         if window.revision.is_some() && !self.renders(&delivery, &message, &personal).await? {

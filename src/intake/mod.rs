@@ -153,7 +153,16 @@ impl Intake {
                 verdict.map_err(|reused| Refusal::Faults(vec![(reused.0, reused.into())]))?
             }
         };
-        Ok(self.answer(acceptances, recipients).await?)
+        let mut answers = self.answer(acceptances, recipients).await?;
+        let has_contacts =
+            || self.base.catalog.snapshot().apps.get(&sender.app).is_some_and(|app| app.contacts);
+        if !sender.is_trusted && !has_contacts() {
+            answers
+                .iter_mut()
+                .flat_map(|answer| &mut answer.deliveries)
+                .for_each(AcceptedDelivery::hide_contact_address);
+        }
+        Ok(answers)
     }
 
     /// Validates and fans out without writing. With `only`, a topic's other subscriptions are left out.

@@ -36,7 +36,7 @@ impl Intake {
             .collect()
     }
 
-    pub(super) async fn take_quota(&self, app: &Name, count: usize) -> Result<(), Refusal> {
+    pub async fn take_quota(&self, app: &Name, count: usize) -> Result<(), Refusal> {
         let paces = self.paces(app);
         let Some(narrowest) = paces.iter().min_by_key(|pace| pace.burst) else { return Ok(()) };
         if count > narrowest.burst as usize {

@@ -132,6 +132,7 @@ impl Replay<'_> {
             let delivery = &copy.deliveries.first().ok_or("the filter no longer matches it")?.delivery;
             // As a message to the topic, the copy would be replayed in its turn.
             copy.message.target = delivery.target.clone();
+            copy.deliveries.iter_mut().for_each(|planned| planned.is_replayed = true);
             Ok(copy)
         }))
     }

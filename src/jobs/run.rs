@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::{JOB_TAG, JobError, JobProblem, Jobs, Plan};
 use crate::model::{RateLimit, Time};
 use crate::store::Conn;
-use crate::store::jobs::JobRow;
+use crate::store::jobs::{JobKind, JobRow};
 use crate::store::ledger::Prepared;
 
 /// Few enough not to hold up intake.
@@ -158,10 +158,16 @@ impl<'a> Run<'a> {
         id: fn(i64) -> Id,
     ) -> Result<Option<(Vec<Id>, usize)>, JobError> {
         let progress = &self.job.progress;
-        let Some(position) = progress.lists.checked_sub(progress.parts_used + 1) else { return Ok(None) };
+        let Some(from_the_end) = progress.lists.checked_sub(progress.parts_used + 1) else { return Ok(None) };
+        // Cancelling a lane's head lets the next one go, so jobs that cancel start from the newest.
+        let is_newest_first = matches!(self.plan.request.kind, JobKind::Cancel | JobKind::Erase);
+        let position = if is_newest_first { progress.parts_used } else { from_the_end };
         let size = self.next_step().await?;
-        let list = self.jobs.store.read().await?.job_lists(self.job.id, position, 1).await?;
-        let ids = list.iter().rev().skip(self.job.progress.offset).take(size).map(|number| id(*number));
+        let mut list = self.jobs.store.read().await?.job_lists(self.job.id, position, 1).await?;
+        if !is_newest_first {
+            list.reverse();
+        }
+        let ids = list.iter().skip(self.job.progress.offset).take(size).map(|number| id(*number));
         Ok(Some((ids.collect(), list.len())))
     }
 

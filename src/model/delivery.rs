@@ -192,6 +192,11 @@ impl Delivery {
         self.end(status, Some(reason), now);
     }
 
+    /// About how much memory it takes.
+    pub fn weight(&self) -> usize {
+        640 + self.to.as_ref().map_or(0, String::len) + self.data.as_ref().map_or(0, Vec::len)
+    }
+
     pub fn is_pending(&self) -> bool {
         self.status == Status::Pending
     }

@@ -95,6 +95,12 @@ impl Message {
         }
     }
 
+    /// About how much memory it takes.
+    pub fn weight(&self) -> usize {
+        let tags: usize = self.tags.iter().map(|(key, value)| 64 + key.len() + value.len()).sum();
+        512 + tags + self.content.as_ref().map_or(0, Vec::len)
+    }
+
     pub fn delivery_ids(&self) -> impl Iterator<Item = DeliveryId> + use<> {
         let id = self.id;
         (0..self.fan_out).map(move |index| id.delivery(index))

@@ -49,6 +49,11 @@ impl Dialect {
         )
     }
 
+    /// A delivery's recipient in lower case.
+    pub fn folded_recipient(self) -> &'static str {
+        self.either("LOWER(recipient)", "CAST(LOWER(CONVERT(recipient USING utf8mb4)) AS BINARY)")
+    }
+
     /// The function that gives the larger of two values.
     pub fn greatest(self) -> &'static str {
         self.either("MAX", "GREATEST")

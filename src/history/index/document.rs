@@ -97,7 +97,7 @@ impl Bulk {
             app: &delivery.app,
             target: &delivery.target,
             channel: &delivery.channel,
-            to: &delivery.to,
+            to: &delivery.to.as_deref().map(str::to_ascii_lowercase),
             contact: &delivery.contact,
             status: delivery.status,
             event_type: &message.event_type,
@@ -144,7 +144,8 @@ pub fn search_request(query: &Query<'_>, before: DeliveryId, limit: usize) -> Va
             .filter_map(|(field, side, bound)| Some(json!({ "range": { field: { side: bound? } } }))),
     );
     all.extend(query.apps.map(|apps| json!({ "terms": { "app": apps } })));
-    all.extend(filter.to.as_ref().map(|_| json!({ "terms": { "to": query.addresses } })));
+    let addresses: Vec<_> = query.addresses.iter().map(|address| address.to_ascii_lowercase()).collect();
+    all.extend(filter.to.as_ref().map(|_| json!({ "terms": { "to": addresses } })));
     all.extend(filter.q.as_ref().map(|phrase| may_contain(phrase.as_str())));
     json!({
         "query": { "bool": { "filter": all } },

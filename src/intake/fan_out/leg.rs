@@ -5,7 +5,7 @@ use crate::catalog::{LiveChannel, LiveTemplate};
 use crate::dispatch::{Personal, address_for, hold_back, outgoing};
 use crate::model::{
     Contact, Content, Delivery, Hash, Invalid, Message, Name, Recipient, Status, Subscription, WaitingFor,
-    hash_of, require,
+    hash_of,
 };
 use crate::providers::{Addressing, Outgoing};
 use crate::store::ledger::{Cap, DigestSlot, Planned};
@@ -146,10 +146,17 @@ impl<'a> Leg<'a> {
             (None, _) => Some(Ok(None)),
             (Some(address), _) => Some(channel.provider.normalize(address, region).map(Some)),
         });
-        delivery.to = to.map_err(|cause| Failure::Request(Invalid::new("", cause)))?.flatten();
-        let fits = delivery.to.as_ref().is_none_or(|to| to.len() <= MAX_ADDRESS_BYTES);
-        require(fits, "", format_args!("an address is at most {MAX_ADDRESS_BYTES} bytes"))
-            .map_err(Failure::Request)
+        let to = to.map(Option::flatten).and_then(|to| match to {
+            Some(to) if to.len() > MAX_ADDRESS_BYTES => {
+                Err(format!("an address is at most {MAX_ADDRESS_BYTES} bytes"))
+            }
+            to => Ok(to),
+        });
+        // A refused address is kept: without one, a retry would go to the channel's default recipient.
+        let as_given =
+            || recipient.address.as_ref().map(|to| to[..to.floor_char_boundary(MAX_ADDRESS_BYTES)].into());
+        delivery.to = to.as_ref().map_or_else(|_| as_given(), Clone::clone);
+        to.map(drop).map_err(|cause| Failure::Request(Invalid::new("", cause)))
     }
 
     /// Renders the content as a channel would, to refuse now what could never be sent.

@@ -26,7 +26,7 @@ impl Term {
     }
 
     pub fn address(address: &str) -> Self {
-        Self::of(b'd', &[address])
+        Self::of(b'd', &[&address.to_ascii_lowercase()])
     }
 
     pub fn contact(name: &str) -> Self {

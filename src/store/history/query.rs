@@ -64,7 +64,15 @@ impl Query<'_> {
             sql = sql.push(" AND app IN ").list(apps);
         }
         if filter.to.is_some() {
-            sql = sql.push(" AND recipient IN ").list(self.addresses.iter().cloned());
+            sql = sql.push(" AND (recipient IN ").list(self.addresses.iter().cloned());
+            // People write one mail address in any case.
+            for mail in self.addresses.iter().filter(|address| address.contains('@')) {
+                sql = sql
+                    .push(" OR ")
+                    .push(dialect.folded_recipient())
+                    .append(sql!(" = ?", mail.to_ascii_lowercase()));
+            }
+            sql = sql.push(")");
         }
         if filter.event_type.is_some() || !filter.tag.is_empty() {
             let of_type = sql!("1").append(given(" AND event_type = ?", filter.event_type.as_deref()));

@@ -25,11 +25,12 @@ pub struct Planned {
     pub addresses: Vec<String>,
     pub cap: Option<Cap>,
     pub digest: Option<DigestSlot>,
+    pub is_replayed: bool,
 }
 
 impl From<Delivery> for Planned {
     fn from(delivery: Delivery) -> Self {
-        Self { delivery, addresses: Vec::new(), cap: None, digest: None }
+        Self { delivery, addresses: Vec::new(), cap: None, digest: None, is_replayed: false }
     }
 }
 
@@ -40,9 +41,7 @@ impl Prepared {
 
     /// About how much memory it takes.
     pub fn weight(&self) -> usize {
-        let own_data = |planned: &Planned| 512 + planned.delivery.data.as_ref().map_or(0, Vec::len);
-        512 + self.message.content.as_ref().map_or(0, Vec::len)
-            + self.deliveries.iter().map(own_data).sum::<usize>()
+        self.message.weight() + self.deliveries.iter().map(|planned| planned.delivery.weight()).sum::<usize>()
     }
 }
 
@@ -118,8 +117,11 @@ impl LedgerTx {
         }
         self.apply_caps(&mut arriving).await?;
         self.hold_for_digests(&mut arriving).await?;
-        let ordered = arriving.iter_mut().map(|new| (&mut new.delivery, new.message.version)).collect();
-        self.join_lanes(ordered, false).await?;
+        let ordered = arriving
+            .iter_mut()
+            .map(|new| (&mut new.delivery, new.message.version, new.plan.is_replayed))
+            .collect();
+        self.join_lanes(ordered).await?;
 
         let statuses = arriving.iter().map(|new| new.delivery.status).collect();
         let (mut delivery_rows, mut ended) = (Vec::with_capacity(arriving.len()), Vec::new());

@@ -9,6 +9,8 @@ use crate::model::{Delivery, DeliveryId, Hash, Status, Time, WaitingFor};
 use crate::store::{Conn, OnConflict, Result};
 use crate::{sql, values};
 
+/// One transaction ends them all, so a window that holds more goes out as several digests.
+const MAX_MERGED: usize = 10_000;
 /// How many of a window's messages its digest shows, and how much of them; the rest are counted.
 const MAX_SHOWN: usize = 100;
 const MAX_SHOWN_BYTES: usize = 512 << 10;
@@ -63,10 +65,14 @@ impl LedgerTx {
         let Some(revision) = self.conn.first::<Option<i64>>(closed.push(lock)).await? else {
             return Ok(None);
         };
-        let items = sql!("SELECT delivery_id FROM digest_items WHERE hash = ? ORDER BY delivery_id", hash);
-        let ids: Vec<DeliveryId> = self.conn.all(items).await?;
-        self.conn.execute(sql!("DELETE FROM digest_items WHERE hash = ?", hash)).await?;
-        self.conn.execute(sql!("DELETE FROM digests WHERE hash = ?", hash)).await?;
+        let items = "SELECT delivery_id FROM digest_items WHERE hash = ? ORDER BY delivery_id LIMIT ?";
+        let mut ids: Vec<DeliveryId> = self.conn.all(sql!(items, hash, MAX_MERGED + 1)).await?;
+        if ids.len() <= MAX_MERGED {
+            self.conn.execute(sql!("DELETE FROM digests WHERE hash = ?", hash)).await?;
+        }
+        ids.truncate(MAX_MERGED);
+        let taken = sql!("DELETE FROM digest_items WHERE hash = ? AND delivery_id <= ?", hash, ids.last());
+        self.conn.execute(taken).await?;
 
         let mut held = self.lock(&ids).await?;
         held.retain(|delivery| delivery.is_pending() && delivery.waiting_for == WaitingFor::Digest);

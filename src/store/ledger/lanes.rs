@@ -42,18 +42,17 @@ impl LedgerTx {
     }
 
     /// Puts each ordered delivery at the back of its lane, or suppresses it if its version is stale.
-    /// One that is sent `again` may have the highest version seen, which is then its own.
+    /// Each comes with its version and whether it is sent again, when it may have the highest version seen, which is then its own.
     pub(super) async fn join_lanes(
         &mut self,
-        mut joining: Vec<(&mut Delivery, Option<i64>)>,
-        again: bool,
+        mut joining: Vec<(&mut Delivery, Option<i64>, bool)>,
     ) -> Result<()> {
-        joining.retain(|(delivery, _)| delivery.lane.is_some() && delivery.is_pending());
-        let hashes = distinct(joining.iter().filter_map(|(delivery, _)| delivery.lane));
+        joining.retain(|(delivery, ..)| delivery.lane.is_some() && delivery.is_pending());
+        let hashes = distinct(joining.iter().filter_map(|(delivery, ..)| delivery.lane));
         self.lock_lanes(&hashes).await?;
         let mut lanes = self.read_lanes(&hashes).await?;
         let mut members = Vec::new();
-        for (delivery, version) in joining {
+        for (delivery, version, again) in joining {
             let Some(lane) = delivery.lane.and_then(|hash| lanes.get_mut(&hash)) else { continue };
             if let (Some(version), Some(highest)) = (version, lane.version)
                 && (version < highest || (version == highest && !again))

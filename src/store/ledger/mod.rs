@@ -50,9 +50,7 @@ pub struct Owned {
 impl Owned {
     /// About how much memory a delivery and its message take.
     pub fn weight(delivery: &Delivery, message: &Message) -> usize {
-        let tags: usize = message.tags.iter().map(|(key, value)| 64 + key.len() + value.len()).sum();
-        let length = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::len);
-        768 + tags + length(&message.content) + length(&delivery.data)
+        delivery.weight() + message.weight()
     }
 }
 

@@ -82,7 +82,7 @@ impl LedgerTx {
         let answers = ids.iter().map(&mut reopen).collect();
         // In accepted order, whatever order they were asked for in.
         reopened.sort_unstable_by_key(|(delivery, _)| delivery.id);
-        self.join_lanes(reopened.iter_mut().map(|(delivery, version)| (delivery, *version)).collect(), true)
+        self.join_lanes(reopened.iter_mut().map(|(delivery, version)| (delivery, *version, true)).collect())
             .await?;
         self.save(reopened.into_iter().map(|(delivery, _)| delivery).collect()).await?;
         Ok(answers)

@@ -77,3 +77,15 @@ async fn a_scheduled_cancel_job_ends_what_its_filter_finds() {
     assert_eq!(counts(&job_when(&belfry, &job, |job| job["status"] == "done").await), [1100, 1100, 0, 0]);
     assert_eq!(deliveries(&belfry, "status=pending").await.len(), 2);
 }
+
+#[tokio::test]
+async fn cancelling_an_ordered_backlog_lets_none_of_it_go() {
+    let (belfry, receiver) = start(json!({"retry": {"delays": ["1h"]}})).await;
+    receiver.answer_next([Answer::status(503)]);
+    let ids = belfry.send_numbered(6, json!({"channel": "hook", "ordering_key": "k"})).await;
+    belfry.waits_for(&ids[0], "retry").await;
+    let job =
+        json!({"kind": "cancel", "filter": {"channel": "hook"}, "rate_limit": {"count": 10, "per": "1s"}});
+    assert_eq!(counts(&run(&belfry, job).await), [6, 6, 0, 0]);
+    assert_eq!(receiver.count(), 1);
+}

@@ -38,3 +38,27 @@ async fn a_new_subscription_gets_the_stored_messages_that_match_it_in_order() {
     replay["subscription"] = "nobody".into();
     belfry.post("/v1/jobs", replay).await.invalid("subscription");
 }
+
+#[tokio::test]
+async fn a_subscription_that_has_had_versions_gets_the_latest_again() {
+    let (belfry, receiver) = start(json!({})).await;
+    belfry
+        .put("/v1/topics/stock", json!({"subscriptions": [{"name": "shop", "channel": "hook"}]}))
+        .await
+        .ok();
+    for version in [1, 2] {
+        belfry
+            .send_one(json!({"topic": "stock", "ordering_key": "k", "version": version, "data": version}))
+            .await;
+    }
+    run(
+        &belfry,
+        json!({"kind": "replay", "topic": "stock", "subscription": "shop", "since": "2020-01-01T00:00:00Z"}),
+    )
+    .await;
+    belfry.all_ended().await;
+    assert_eq!(
+        receiver.received().iter().map(|sent| sent.json()["data"].take()).collect::<Vec<_>>(),
+        [1, 2, 2]
+    );
+}

@@ -106,3 +106,45 @@ async fn recipients_data_cannot_multiply_past_the_limit() {
     let cause = belfry.submit(json!({"topic": "orders", "to": to})).await.invalid("to");
     assert!(cause.contains("over all subscriptions"), "{cause}");
 }
+
+#[tokio::test]
+async fn a_subscribed_contacts_address_is_hidden_from_an_app_without_contacts() {
+    let belfry = Belfry::start().await;
+    let mail = json!({"type": "smtp", "url": "smtp://127.0.0.1:1", "from": "shop@example.com"});
+    belfry.put("/v1/channels/mail", json!({"provider": mail, "paused": true})).await.ok();
+    belfry.put("/v1/contacts/li", json!({"addresses": {"email": "li@example.com"}})).await.ok();
+    subscribe(&belfry, json!([{"name": "li", "channel": "mail", "to": {"contact": "li"}}])).await;
+    let shop = belfry.app("shop", json!({"targets": ["topic:orders"]})).await;
+    let answer = shop.submit(json!({"topic": "orders", "body": "Paid"})).await.expect(202);
+    assert_eq!(answer["deliveries"][0]["to"], Value::Null);
+    let delivery = format!("/v1/deliveries/{}", text(&answer["deliveries"][0]["id"]));
+    for path in
+        ["/v1/deliveries", "/v1/deliveries.csv", &delivery, &format!("/v1/messages/{}", text(&answer["id"]))]
+    {
+        for (client, is_shown) in [(&shop, false), (&belfry.client(), true)] {
+            let page = client.request("GET", path).send().await.unwrap().text().await.unwrap();
+            assert_eq!(page.contains("li@example.com"), is_shown, "{path}: {page}");
+        }
+    }
+    assert_eq!(
+        belfry.deliveries_where("to=LI@example.com").await.len(),
+        1,
+        "mail addresses are found in any case"
+    );
+}
+
+#[tokio::test]
+async fn a_refused_address_is_kept_so_that_a_retry_cannot_reach_the_default_recipient() {
+    let (belfry, receiver) = with_hook(json!({})).await;
+    let push = json!({"type": "ntfy", "base_url": receiver.url(), "topic": "everyone"});
+    belfry.put("/v1/channels/push", json!({"provider": push})).await.ok();
+    subscribe(&belfry, json!([{"name": "push", "channel": "push"}])).await;
+    let shop = belfry.app("shop", json!({"targets": ["topic:orders"]})).await;
+    let id = shop.send_one(json!({"topic": "orders", "to": "li@example.com", "body": "Private"})).await;
+    shop.act_on(&id, "retry").await.expect(202);
+    assert_eq!(belfry.ends_as(&id, "dead").await["to"], "li@example.com");
+    assert_eq!(receiver.count(), 0);
+
+    belfry.put("/v1/apps/shop", json!({"targets": []})).await.ok();
+    shop.act_on(&id, "retry").await.expect(403);
+}
