@@ -35,13 +35,14 @@ impl LedgerTx {
         let due: Vec<Delivery> = self.conn.all(select.push(dialect.skip_locked())).await?;
         let found = due.len();
         let taken = self.with_messages(due, room.bytes).await?;
-        if found < room.count && taken.len() == found {
-            let rest = sql!("WHERE queue = ? ORDER BY due, id LIMIT 1 OFFSET ?", queue, found);
-            let next: Option<Time> =
-                self.conn.first(sql!("SELECT due FROM deliveries").append(by_queue).append(rest)).await?;
-            let next = next.map(|due| if due <= self.now { self.now + LOCKED_ELSEWHERE } else { due });
-            self.effects.drained.push((queue.clone(), next));
-        }
+        // Also after a full claim: which queue has waited longest decides who gets the next probe.
+        let rest = sql!("WHERE queue = ? ORDER BY due, id LIMIT 1 OFFSET ?", queue, taken.len());
+        let next: Option<Time> =
+            self.conn.first(sql!("SELECT due FROM deliveries").append(by_queue).append(rest)).await?;
+        let has_taken_all = found < room.count && taken.len() == found;
+        let next =
+            next.map(|due| if has_taken_all && due <= self.now { self.now + LOCKED_ELSEWHERE } else { due });
+        self.effects.drained.push((queue.clone(), next));
         Ok(taken)
     }
 
