@@ -97,6 +97,8 @@ impl Dispatcher {
         mut recoveries: mpsc::UnboundedReceiver<Target>,
     ) {
         while let Some(target) = recoveries.recv().await {
+            // After a short outage, the last of its failures may not be stored yet.
+            let _ = self.writer.flush().await;
             for (queue, _) in self.route(|router, _| router.stored_queues(&target)) {
                 if let Err(error) = self.hasten(&queue).await {
                     tracing::debug!(%error, "cannot bring retries forward");
