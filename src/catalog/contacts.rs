@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 
 use super::Catalog;
 use crate::model::{Contact, Invalid, Name, require};
-use crate::providers::{PROVIDER_TYPES, normalize_address};
+use crate::providers::normalize_address;
 use crate::store::Result;
 
 impl Catalog {
@@ -41,12 +41,8 @@ impl Catalog {
     pub fn validate_contact(&self, contact: &mut Contact) -> Result<(), Invalid> {
         let snapshot = self.snapshot.load();
         for (kind, address) in &mut contact.addresses {
-            let fault = |cause: &str| Invalid::new(format_args!("addresses.{kind}"), cause);
-            if !matches!(kind.as_str(), "email" | "phone") && !PROVIDER_TYPES.contains(&kind.as_str()) {
-                return Err(fault("a kind of address is email, phone, or a provider type such as fcm"));
-            }
             let normal = normalize_address(kind, address, snapshot.settings.default_region.as_deref());
-            *address = normal.map_err(|cause| fault(&cause))?;
+            *address = normal.map_err(|cause| Invalid::new(format_args!("addresses.{kind}"), cause))?;
         }
         let is_tag = |tag: &str| {
             (2..=35).contains(&tag.len())

@@ -5,14 +5,12 @@ use std::time::{Duration, Instant};
 use super::{DeliverySummary, Filter, History};
 use crate::model::search::MessageText;
 use crate::model::{DeliveryId, Name};
-use crate::providers::normalize_address;
+use crate::providers::{ADDRESS_KINDS, normalize_address};
 use crate::store::history::{Query, Scan};
 use crate::store::{Conn, Result};
 
 /// A search that has run this long gives what it has, and a cursor.
 const BUDGET: Duration = Duration::from_millis(500);
-/// The kinds of address whose stored form can differ from how people write them.
-const NORMALIZED_KINDS: [&str; 3] = ["email", "phone", "apns"];
 
 /// A page. It can be short or empty although `next` says that there is more to look through.
 #[derive(Debug)]
@@ -107,7 +105,7 @@ impl History {
             let region = snapshot.settings.default_region.as_deref();
             addresses.push(to.trim().to_owned());
             addresses
-                .extend(NORMALIZED_KINDS.iter().filter_map(|kind| normalize_address(kind, to, region).ok()));
+                .extend(ADDRESS_KINDS.iter().filter_map(|kind| normalize_address(kind, to, region).ok()));
             // A `+` that was not escaped in a URL arrives as a space.
             let with_plus = to.strip_prefix(' ').map(|digits| format!("+{digits}"));
             addresses.extend(with_plus.and_then(|number| normalize_address("phone", &number, None).ok()));

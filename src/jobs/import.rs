@@ -8,9 +8,8 @@ use super::sheet::Row;
 use super::table::Table;
 use super::{JobError, Jobs};
 use crate::model::{Contact, Invalid, Name, QuietHours, UploadId, require};
+use crate::providers::ADDRESS_KINDS;
 
-const ADDRESS_KINDS: [&str; 9] =
-    ["email", "phone", "apns", "fcm", "ntfy", "slack_bot", "telegram", "wechat", "wecom_app"];
 const SETTINGS: [&str; 4] = ["locale", "time_zone", "quiet_hours", "opt_out"];
 
 pub struct Import<'a> {

@@ -3,9 +3,12 @@
 use phonenumber::country::Id;
 use phonenumber::metadata::DATABASE;
 
+/// The keys of a contact's `addresses`.
+pub const ADDRESS_KINDS: [&str; 9] =
+    ["email", "phone", "apns", "fcm", "ntfy", "slack_bot", "telegram", "wechat", "wecom_app"];
 const MAX_ADDRESS_BYTES: usize = 4096;
 
-/// `kind` is a key of a contact's `addresses`. An error never quotes the address.
+/// `kind` is one of [`ADDRESS_KINDS`]. An error never quotes the address.
 pub fn normalize_address(kind: &str, address: &str, default_region: Option<&str>) -> Result<String, String> {
     let address = label(address.trim())?;
     let made_of = |extra: &str| address.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(c));
@@ -24,10 +27,7 @@ pub fn normalize_address(kind: &str, address: &str, default_region: Option<&str>
         "wechat" => (made_of("_-"), "an openid"),
         // `@all` and `a|b` would reach more than the one recipient.
         "wecom_app" => (made_of("_-@.") && !address.starts_with('@'), "one member's userid"),
-        _ => {
-            let kinds = "email, phone, apns, fcm, ntfy, slack_bot, telegram, wechat or wecom_app";
-            return Err(format!("not a kind of address; expected {kinds}"));
-        }
+        _ => return Err(format!("not a kind of address; expected one of {}", ADDRESS_KINDS.join(", "))),
     };
     if fits { Ok(address) } else { Err(format!("expected {expected}")) }
 }

@@ -23,7 +23,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use utoipa::ToSchema;
 
-pub use self::address::{is_region, normalize_address};
+pub use self::address::{ADDRESS_KINDS, is_region, normalize_address};
 pub use self::config::{PROVIDER_TYPES, ProviderConfig, ProviderDefaults, sample_preview};
 pub use self::envelope::{data_of, envelope};
 pub use self::outbound::{Outbound, OutboundConfig};
