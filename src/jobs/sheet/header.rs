@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
+use calamine::CellErrorType;
+
 use super::{Origin, Row};
 use crate::model::Invalid;
 
@@ -95,7 +97,7 @@ impl Header {
             );
         }
         self.fields(row).try_for_each(|(key, cell)| match cell {
-            "#N/A" | "#REF!" | "#VALUE!" | "#DIV/0!" | "#NAME?" | "#NUM!" | "#NULL!" | "#SPILL!" => {
+            _ if cell.starts_with('#') && cell.parse::<CellErrorType>().is_ok() => {
                 Err(format!("{key}: {cell} is the error of a formula"))
             }
             _ if has_lost_digits(cell) => Err(format!("{key}: a spreadsheet has rounded this number to {cell}; format the column as text and enter it again")),

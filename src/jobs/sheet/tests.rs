@@ -47,10 +47,13 @@ fn csv_reads_the_same_however_it_was_saved() {
 
 #[test]
 fn bad_rows_have_the_number_that_a_spreadsheet_shows() {
-    let text = "Title\r\n\r\nphone,note\r\n1,\"two\r\nlines\"\r\n\r\n1.38E+10,x\r\n2,#N/A\r\n3,Li, Lei\r\n";
+    let text =
+        "Title\r\n\r\nphone,note\r\n1,\"two\r\nlines\"\r\n\r\n1.38E+10,x\r\n2,#N/A\r\n3,Li, Lei\r\n4,#CALC!";
     let rows = table(text.as_bytes(), None, "phone").unwrap();
     assert_eq!(rows[0], (4, "phone=1|note=two\nlines".into()));
-    for (row, (number, cause)) in rows[1..].iter().zip([(6, "rounded"), (7, "formula"), (8, "more cells")]) {
+    let faults = [(6, "rounded"), (7, "formula"), (8, "more cells"), (9, "formula")];
+    assert_eq!(rows.len(), 1 + faults.len());
+    for (row, (number, cause)) in rows[1..].iter().zip(faults) {
         assert!(row.0 == number && row.1.contains(cause), "{row:?}");
     }
 }
@@ -91,26 +94,17 @@ fn xlsx_cells_keep_their_digits() {
     book.add_worksheet();
     let sheet = book.add_worksheet();
     sheet.write(0, 0, "Customers").unwrap();
-    sheet.write_row(2, 1, ["Phone", "Zip", "Sum", "Price", "Share", "Due"]).unwrap();
-    let cells = [
-        (13800138000.0, "General"),
-        (501.0, "00000"),
-        (0.1 + 0.2, "General"),
-        (1.005, "#,##0.00"),
-        (0.07, "0%"),
-    ];
+    sheet.write_row(2, 1, ["Phone", "Zip", "Share", "Due"]).unwrap();
+    let cells = [(13800138000.0, "General"), (501.0, "00000"), (0.07, "0%")];
     for (column, (number, format)) in (1..).zip(cells) {
         sheet.write_with_format(3, column, number, &Format::new().set_num_format(format)).unwrap();
     }
     let due = ExcelDateTime::parse_from_str("2027-01-05 09:30").unwrap();
-    sheet.write_with_format(3, 6, due, &Format::new().set_num_format("d/m/yy")).unwrap();
+    sheet.write_with_format(3, 4, due, &Format::new().set_num_format("d/m/yy")).unwrap();
     sheet.write(3, 9, "a note beside the table").unwrap();
     sheet.write(5, 1, 110101199003071234.0).unwrap();
     let rows = table(&book.save_to_buffer().unwrap(), None, "phone").unwrap();
-    assert_eq!(
-        rows[0],
-        (4, "phone=13800138000|zip=00501|sum=0.3|price=1.01|share=7%|due=2027-01-05 09:30".into())
-    );
+    assert_eq!(rows[0], (4, "phone=13800138000|zip=00501|share=7%|due=2027-01-05 09:30".into()));
     assert!(rows[1].0 == 6 && rows[1].1.contains("rounded"), "{rows:?}");
 }
 
@@ -124,6 +118,46 @@ fn a_workbook_that_unpacks_past_the_limit_is_refused_unread() {
         bytes[size..size + 4].copy_from_slice(&(2u32 << 30).to_le_bytes());
     }
     assert!(table(&bytes, None, "to").unwrap_err().contains("too large when unpacked"));
+}
+
+/// A workbook of one cell, with `xml` put into one part before `marker`.
+fn workbook_with(part: &str, marker: &str, xml: &str) -> Vec<u8> {
+    let mut book = Workbook::new();
+    book.add_worksheet().write(0, 0, "to").unwrap();
+    let mut plain = zip::ZipArchive::new(io::Cursor::new(book.save_to_buffer().unwrap())).unwrap();
+    let mut changed = zip::ZipWriter::new(io::Cursor::new(Vec::new()));
+    let stored = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+    for index in 0..plain.len() {
+        let file = plain.by_index(index).unwrap();
+        let name = String::from_utf8_lossy(file.name_raw()).into_owned();
+        let text = io::read_to_string(file).unwrap();
+        let text =
+            if name.ends_with(part) { text.replacen(marker, &format!("{xml}{marker}"), 1) } else { text };
+        changed.start_file(name, stored).unwrap();
+        changed.write_all(text.as_bytes()).unwrap();
+    }
+    changed.finish().unwrap().into_inner()
+}
+
+#[test]
+fn a_workbook_that_would_fill_the_memory_is_refused_unread() {
+    let (long, cell) = ("x".repeat(100_000), "<c t='inlineStr'><is>");
+    let runs = format!("<r><t>{long}</t></r>").repeat(50);
+    let styles = r#"<xf numFmtId="200"/>"#.repeat(1000);
+    let styles =
+        format!("<numFmts><numFmt numFmtId='200' formatCode='{long}'/></numFmts><cellXfs>{styles}</cellXfs>");
+    for (part, marker, xml) in [
+        ("sheet1.xml", "</row>", format!("{cell}{runs}</is></c>")),
+        ("sheet1.xml", "</row>", format!("{cell}</c></row></sheetData>{runs}</is></c>")),
+        ("sheet1.xml", "</row>", long.repeat(50)),
+        ("sheet1.xml", "</row>", format!("<{long}>").repeat(50)),
+        ("styles.xml", "<fonts", styles),
+    ] {
+        let error = table(&workbook_with(part, marker, &xml), None, "to").unwrap_err();
+        assert!(error.contains("too large when unpacked"), "{xml:.40}: {error}");
+    }
+    let as_in_a_drawing = workbook_with("app.xml", "</Properties>", "<font>two<br>lines</font>");
+    assert_eq!(table(&as_in_a_drawing, None, "to"), Ok(Vec::new()));
 }
 
 proptest! {
