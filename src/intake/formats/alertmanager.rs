@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::publication;
+use super::{MAX_DATA_BYTES, publication};
 use crate::intake::validate::{MAX_KEY_BYTES, MAX_TAG_VALUE_BYTES, MAX_TAGS};
 use crate::model::json::{self, JsonError, RawJson};
-use crate::model::{MAX_MESSAGE_BYTES, MessageRequest, Name, RepeatRule, Span, Tags, hash_of};
+use crate::model::{MessageRequest, Name, RepeatRule, Span, Tags, hash_of};
+use crate::render::Limit;
 
 /// A retry and a deliberate repeat are the same bytes, and only time tells them apart. This outlasts the
 /// retries over a restart, and lets a `repeat_interval` of one minute through.
@@ -16,8 +17,8 @@ pub const DEFAULT_DEDUP_WINDOW: Span = Span::secs(50);
 
 const LISTED_ALERTS: usize = 10;
 const LINE_CHARS: usize = 200;
-/// Leaves room for the text and the tags.
-const MAX_DATA_BYTES: usize = MAX_MESSAGE_BYTES - (128 << 10);
+/// What is kept of Grafana's `message`, which lists every alert again, where not all of a payload fits.
+const MESSAGE_BYTES: usize = 64 << 10;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -82,6 +83,11 @@ pub fn read(topic: &Name, body: &[u8], dedup_window: Span) -> Result<MessageRequ
 fn shortened(body: &[u8], truncated: u32) -> Result<RawJson, JsonError> {
     let mut payload: BTreeMap<String, RawJson> = json::parse(body)?;
     let all = payload.remove("alerts");
+    if let Some(message) = payload.get_mut("message")
+        && let Ok(text) = serde_json::from_str::<String>(message.get())
+    {
+        *message = RawJson::of(&Limit::Bytes(MESSAGE_BYTES).shorten(&text).value);
+    }
     let mut alerts: Vec<&RawValue> =
         all.iter().flat_map(|all| serde_json::from_str::<Vec<_>>(all.get())).flatten().collect();
     let (total, mut bytes) = (alerts.len(), json::to_bytes(&payload).len());
@@ -174,6 +180,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::model::MAX_MESSAGE_BYTES;
 
     fn payload(firing: usize, resolved: usize) -> Value {
         let alerts = (0..resolved + firing).map(|n| {
@@ -222,11 +229,14 @@ mod tests {
 
     #[test]
     fn a_storm_past_the_size_of_a_message_is_cut_and_counted() {
-        let message = message(&payload(7000, 0));
+        let mut payload = payload(7000, 0);
+        payload["message"] = "Grafana's text for one alert\n".repeat(40_000).into();
+        let message = message(&payload);
         let data: Value = serde_json::from_str(message.data.as_ref().unwrap().get()).unwrap();
         assert!(json::to_bytes(&message).len() < MAX_MESSAGE_BYTES);
         let kept = data["alerts"].as_array().unwrap().len();
         assert!(kept > 1000 && data["truncatedAlerts"] == 7000 - kept);
+        assert!(data["message"].as_str().unwrap().ends_with('…'));
         assert!(message.body.unwrap().contains("… and 6990 more"));
     }
 }

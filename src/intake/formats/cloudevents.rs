@@ -9,7 +9,7 @@ use percent_encoding::percent_decode;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::publication;
+use super::{MAX_DATA_BYTES, publication};
 use crate::model::json::{self, JsonError, RawJson};
 use crate::model::{
     Invalid, MAX_BATCH_MESSAGES, MAX_MESSAGE_BYTES, MessageRequest, Name, RepeatRule, Span, Tags, Time,
@@ -139,8 +139,9 @@ fn data_of(bytes: &[u8], content_type: &str) -> Result<Option<RawJson>, Invalid>
     if bytes.is_empty() {
         return Ok(None);
     }
+    let is_json = media.ends_with("/json") || media.ends_with("+json");
     // The official libraries send JSON without naming a type, and a plain string as JSON without its quotes.
-    if (media.is_empty() || media.ends_with("/json") || media.ends_with("+json"))
+    if (media.is_empty() || is_json)
         && let Ok(data) = serde_json::from_slice(bytes)
     {
         return Ok(Some(data));
@@ -152,7 +153,7 @@ fn data_of(bytes: &[u8], content_type: &str) -> Result<Option<RawJson>, Invalid>
     let is_textual =
         media.is_empty() || media.starts_with("text/") || media.ends_with("xml") || media.ends_with("json");
     Ok(Some(match text.filter(|_| is_textual) {
-        Some(text) if media.ends_with("json") && text.starts_with(['{', '[']) => {
+        Some(text) if is_json && text.starts_with(['{', '[']) => {
             return Err(Invalid::new("data", "it is not the JSON that its content type names"));
         }
         Some(text) => RawJson::of(&text),
@@ -176,7 +177,7 @@ fn message(topic: &Name, mut attributes: Tags, data: Option<RawJson>) -> Result<
         title: Some(title),
         body: data
             .as_ref()
-            .filter(|data| data.get().starts_with('"'))
+            .filter(|data| data.get().starts_with('"') && 2 * data.get().len() <= MAX_DATA_BYTES)
             .and_then(|text| serde_json::from_str(text.get()).ok()),
         event_type: Some(event_type),
         tags: attributes,
@@ -232,6 +233,13 @@ mod tests {
         assert_eq!(data("text/plain; charset=GBK", b"\xb6\xa9").unwrap(), r#""订""#);
         assert_eq!(data("image/png", b"\x89P").unwrap(), r#"{"data_base64":"iVA="}"#);
         assert_eq!(data("application/json", b""), None);
+        assert_eq!(data("application/x-ndjson", b"{}\n{}").unwrap(), r#""{}\n{}""#);
+    }
+
+    #[test]
+    fn text_is_the_body_too_if_a_message_can_hold_it_twice() {
+        let body = |bytes| one("text/plain", &HEADERS, &vec![b'x'; bytes]).unwrap().body;
+        assert_eq!((body(2).as_deref(), body(MAX_MESSAGE_BYTES / 2)), (Some("xx"), None));
     }
 
     #[test]
