@@ -36,6 +36,8 @@ trait Subscription {
     async fn take_turn(&mut self) -> anyhow::Result<()>;
     /// Waits for a message, and gives it with those that have arrived behind it.
     async fn receive(&mut self) -> anyhow::Result<Vec<Self::Letter>>;
+    /// False once the broker has taken back what it handed out.
+    fn is_open(&self) -> bool;
     /// Takes the oldest unsettled messages off the queue, and sets aside each that has a fault.
     async fn settle(&mut self, letters: &[Self::Letter], faults: &[Option<String>]) -> anyhow::Result<()>;
     async fn close(self);
@@ -84,13 +86,18 @@ impl Broker {
     }
 
     async fn open(&self, queue: &AmqpQueue) -> anyhow::Result<OpenQueue> {
-        // Without its app, all of a queue's messages would be set aside.
-        let has_app = self.intake.base.catalog.snapshot().apps.contains_key(&queue.app);
-        ensure!(has_app || self.is_trusted(), "its app {} does not exist", queue.app);
+        self.check_app(queue)?;
         while !self.has_database() {
             tokio::time::sleep(STORE_PAUSE).await;
         }
         self.server.open(&queue.name).await
+    }
+
+    /// Without its app, all of a queue's messages would be set aside.
+    fn check_app(&self, queue: &AmqpQueue) -> anyhow::Result<()> {
+        let has_app = self.intake.base.catalog.snapshot().apps.contains_key(&queue.app);
+        ensure!(has_app || self.is_trusted(), "its app {} does not exist", queue.app);
+        Ok(())
     }
 
     /// With the URL alone, whoever can publish sends as the admin token does.
@@ -115,12 +122,21 @@ impl Broker {
         let sender = Sender { app, is_trusted, source: Source::Broker, trace: None };
         stop.run_until_cancelled(subscription.take_turn()).await.transpose()?;
         while let Some(letters) = stop.run_until_cancelled(subscription.receive()).await.transpose()? {
-            let (mut rest, mut in_touch_at) = (letters.as_slice(), Instant::now());
+            let (mut rest, mut allowed, mut in_touch_at) = (letters.as_slice(), 0, Instant::now());
             while !rest.is_empty() && in_touch_at.elapsed() < LEASE {
-                let quota = self.intake.wait_for_quota(&sender.app, rest.len());
-                let Some(allowed) = stop.run_until_cancelled(quota).await else { return Ok(()) };
+                if allowed == 0 {
+                    let quota = self.intake.wait_for_quota(&sender.app, rest.len());
+                    allowed = stop.run_until_cancelled(quota).await.unwrap_or(0);
+                }
+                if stop.is_cancelled() {
+                    return Ok(());
+                }
+                // After a long wait for quota or for the store, these may be on their way to another node.
+                ensure!(subscription.is_open(), "the broker ended the subscription");
+                self.check_app(queue)?;
                 match self.intake.accept_leading(&sender, &rest[..allowed]).await {
                     Ok(faults) => {
+                        allowed -= faults.len();
                         let judged = rest.split_off(..faults.len()).unwrap_or_default();
                         subscription.settle(judged, &faults).await?;
                     }

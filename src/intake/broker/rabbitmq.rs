@@ -154,6 +154,10 @@ impl Subscription for OpenQueue {
         Ok(letters)
     }
 
+    fn is_open(&self) -> bool {
+        self.channel.status().connected()
+    }
+
     async fn settle(&mut self, letters: &[Delivery], faults: &[Option<String>]) -> anyhow::Result<()> {
         let judged = || letters.iter().zip(faults);
         let invalid: Vec<_> =

@@ -82,8 +82,33 @@ async fn a_queue_waits_for_its_app_and_sets_aside_what_is_invalid_or_forbidden()
         assert!(dead.properties.headers().as_ref().unwrap().contains_key("own"));
     }
     assert_eq!(shop.get("/v1/deliveries").await.ok()["items"].as_array().unwrap().len(), 2);
+
+    until("the app is deleted", async || belfry.delete("/v1/apps/shop").await.status == 204).await;
+    queue.publish(ordered("kept for the app"), with_id(0)).await;
+    until_dependency(&belfry, "broker", false).await;
     belfry.stop().await;
-    assert_eq!(queue.counts().await, (0, 0));
+    until("it is back", async || queue.counts().await == (1, 0)).await;
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ"]
+async fn what_the_broker_took_back_during_a_wait_for_quota_is_accepted_once() {
+    let (queue, receiver) = (Queue::fresh(FieldTable::default()).await, Receiver::start().await);
+    let mut belfry = queue.consumer(Belfry::builder(), "shop").prepare().await;
+    let proxy = intercept(&mut belfry, "BELFRY_AMQP_URL");
+    belfry.boot().await;
+    belfry.webhook("hook", &receiver, json!({})).await;
+    let limited = json!({"targets": ["channel:hook"], "rate_limits": [{"count": 1, "per": "1d"}]});
+    belfry.app("shop", limited).await;
+    assert!(queue.try_publish((0..2).map(|n| (ordered(n).to_string(), BasicProperties::default()))).await);
+    receiver.wait_for(1).await;
+    queue.publish(ordered(2), BasicProperties::default()).await;
+
+    proxy.set(Network::Cut);
+    until("the broker has them back", async || queue.counts().await == (2, 0)).await;
+    proxy.set(Network::Working);
+    belfry.put("/v1/apps/shop", json!({"targets": ["channel:hook"]})).await.ok();
+    assert_eq!(bodies(&receiver.wait_for(3).await), ["0", "1", "2"]);
 }
 
 #[tokio::test]
