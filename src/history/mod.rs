@@ -18,10 +18,10 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::export::{csv_header, csv_rows};
 use self::index::SearchIndex;
-pub use self::overview::{Overview, OverviewPoint};
+pub use self::overview::Overview;
 pub use self::search::Found;
-pub use self::timeline::{Attempt, DeliveryDetail, TimelineEntry};
-pub use self::view::{DeadLetterGroup, DeadLetters, DeliverySummary, MessageDetail};
+pub use self::timeline::DeliveryDetail;
+pub use self::view::{DeadLetters, DeliverySummary, MessageDetail};
 use crate::catalog::Catalog;
 use crate::config::Config;
 pub use crate::model::search::Filter;

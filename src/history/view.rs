@@ -138,6 +138,7 @@ pub struct MessageDetail {
     #[serde(flatten)]
     pub content: Content,
     pub created_at: Time,
+    /// Their `tags` are left empty, since they are the message's own.
     pub deliveries: Vec<DeliverySummary>,
 }
 
@@ -169,7 +170,7 @@ impl History {
         let mut conn = self.store.read().await?;
         let Some(message) = conn.messages([id]).await?.remove(&id) else { return Ok(None) };
         let deliveries = conn.deliveries(&message.delivery_ids().collect::<Vec<_>>()).await?;
-        let (gist, now) = (Gist::from(message.clone()), Time::now());
+        let (gist, now) = (Gist { tags: Tags::new(), ..Gist::from(message.clone()) }, Time::now());
         let named = |kind| (message.target.kind() == kind).then(|| message.target.name().clone());
         Ok(Some(MessageDetail {
             id,

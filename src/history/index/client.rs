@@ -23,6 +23,7 @@ use url::Url;
 
 use super::state::Indexes;
 use crate::model::DeliveryId;
+use crate::store::read_ca_files;
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(15);
 /// A person may be waiting, and SQL can answer instead.
@@ -62,12 +63,9 @@ impl Client {
         if let Some(login) = login {
             transport = transport.auth(login);
         }
-        if !ca_files.is_empty() {
-            let read = |path: &PathBuf| {
-                std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
-            };
-            let pem = ca_files.iter().map(read).collect::<anyhow::Result<Vec<_>>>()?.join(&b'\n');
-            transport = transport.cert_validation(CertificateValidation::Full(Certificate::from_pem(&pem)?));
+        if let Some(pem) = read_ca_files(ca_files)? {
+            let authorities = Certificate::from_pem(pem.as_bytes())?;
+            transport = transport.cert_validation(CertificateValidation::Full(authorities));
         }
         Ok(Self { api: Elasticsearch::new(transport.build()?), stem })
     }
