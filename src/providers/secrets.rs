@@ -20,7 +20,7 @@ pub(super) struct SecretField<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Secrecy {
     Whole,
-    /// A URL's password.
+    /// A URL's password, and its user if that is the secret.
     UrlPassword,
     /// A URL's credentials, its query values, and each part of its path that looks like a token.
     UrlTokens,
@@ -57,8 +57,13 @@ impl<'a> SecretField<'a> {
         };
         let (authority, tail) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
         let (path, query) = tail.split_once('?').unwrap_or((tail, ""));
-        let user = authority.rsplit_once('@').map(|(user, _)| user);
-        let mut parts = Vec::from_iter(user.map(|user| user.split_once(':').map_or(user, |(_, pass)| pass)));
+        let login = authority.rsplit_once('@').map_or("", |(login, _)| login);
+        let (user, password) = login.split_once(':').unwrap_or((login, ""));
+        // Some services take their key as the user, with no password, a dummy or the key again.
+        let is_key = password.is_empty()
+            || user == password
+            || secrecy == Secrecy::UrlTokens && looks_like_token(user);
+        let mut parts = vec![if is_key { user } else { "" }, password];
         match secrecy {
             Secrecy::UrlPath => parts.extend(tail.get(1..)),
             Secrecy::UrlTokens => {

@@ -1,7 +1,8 @@
 //! Discord webhooks.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use utoipa::ToSchema;
@@ -11,6 +12,7 @@ use crate::model::ThrottleScope;
 use crate::providers::vendor::*;
 
 const USER_AGENT: &str = concat!("DiscordBot (Belfry, ", env!("CARGO_PKG_VERSION"), ")");
+const LONGEST_RESET: Duration = Duration::from_secs(600);
 
 /// A Discord channel's webhook.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -24,7 +26,8 @@ pub struct Discord {
 impl Vendor for Discord {
     const KIND: &str = "discord";
     type Options = MentionOptions;
-    type State = ();
+    /// Until when the webhook has no requests left.
+    type State = Mutex<Option<Instant>>;
 
     fn defaults(&self) -> ProviderDefaults {
         ProviderDefaults::new(2, &[(5, Span::secs(2)), (30, Span::minutes(1))])
@@ -58,11 +61,19 @@ impl Vendor for Discord {
     }
 
     async fn deliver(&self, call: Call<'_, Self>, payload: Value) -> Result<Reply, Reply> {
+        // Discord bans an address that gets many 429s.
+        if let Some(wait) = call.state.lock().and_then(|reset| reset.checked_duration_since(Instant::now())) {
+            let outcome = Outcome::Throttled { wait: Some(wait), scope: ThrottleScope::Channel };
+            return Err(Reply::new(outcome, "Discord's limit for this webhook"));
+        }
         // Without `wait`, a message that was not saved still gets a 204.
         let mut url = call.endpoint.at(&[], &[("wait", "true")]);
         // A copied URL names no version, and so gets one that counts waits in milliseconds.
         url.set_path(&url.path().replacen("/api/webhooks/", "/api/v10/webhooks/", 1));
         let answer = call.endpoint.post_json(url, &[("user-agent", USER_AGENT)], &payload).await?;
+        if let Some(wait) = time_without_quota(&answer) {
+            *call.state.lock() = Some(Instant::now() + wait);
+        }
         let json = answer.json();
         if answer.status == 204 || answer.is_success() && json.get("id").is_some() {
             return Ok(answer.accepted());
@@ -74,9 +85,16 @@ impl Vendor for Discord {
             return Ok(answer.failure(Outcome::Throttled { wait, scope: ThrottleScope::Channel }));
         }
         Ok(answer.refusal("code", |code| match code {
-            10003 | 10015 | 50027 | 220001 => Some(Outcome::ChannelFault),
+            10003 | 10015 | 50027 | 50083 | 160005 | 220001 => Some(Outcome::ChannelFault),
             40005 | 50006 | 50035 | 200000 | 240000 => Some(BAD_MESSAGE),
             _ => None,
         }))
     }
+}
+
+fn time_without_quota(answer: &Answer) -> Option<Duration> {
+    let number = |name| answer.headers.get(name)?.to_str().ok()?.parse::<f64>().ok();
+    let seconds =
+        number("x-ratelimit-reset-after").filter(|_| number("x-ratelimit-remaining") == Some(0.0))?;
+    Duration::try_from_secs_f64(seconds).ok().map(|wait| wait.min(LONGEST_RESET))
 }

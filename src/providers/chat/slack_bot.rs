@@ -68,12 +68,29 @@ impl Vendor for SlackBot {
         let error = json["error"].as_str().unwrap_or_default();
         let outcome = match error {
             "ratelimited" | "rate_limited" => Some(answer.throttled()),
-            "invalid_auth" | "not_authed" | "token_revoked" | "token_expired" | "account_inactive"
-            | "missing_scope" => Some(Outcome::ChannelFault),
-            "channel_not_found" | "not_in_channel" | "is_archived" | "restricted_action" => {
-                Some(unreachable_recipient(call.outgoing))
-            }
-            "no_text" | "msg_too_long" | "invalid_arguments" | "invalid_thread_ts" => Some(BAD_MESSAGE),
+            "invalid_auth"
+            | "not_authed"
+            | "token_revoked"
+            | "token_expired"
+            | "account_inactive"
+            | "missing_scope"
+            | "not_allowed_token_type"
+            | "accesslimited" => Some(Outcome::ChannelFault),
+            "channel_not_found"
+            | "not_in_channel"
+            | "is_archived"
+            | "restricted_action"
+            | "restricted_action_read_only_channel"
+            | "messages_tab_disabled"
+            | "ekm_access_denied"
+            | "team_not_found" => Some(unreachable_recipient(call.outgoing)),
+            "no_text"
+            | "msg_too_long"
+            | "invalid_arguments"
+            | "invalid_thread_ts"
+            | "cannot_reply_to_message" => Some(BAD_MESSAGE),
+            // The other restrictions are on threads.
+            _ if error.starts_with("restricted_action_") => Some(BAD_MESSAGE),
             _ => None,
         };
         Ok(answer.coded(error, outcome))

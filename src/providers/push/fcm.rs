@@ -167,7 +167,7 @@ fn judge(answer: &Answer) -> Reply {
         // The token is another project's, and a channel of that project may still take it.
         (Some("SENDER_ID_MISMATCH"), _) => Some(BAD_MESSAGE),
         // The project's APNs or web key is wrong, which no new token mends.
-        (Some("THIRD_PARTY_AUTH_ERROR"), _) => Some(Outcome::ChannelFault),
+        (Some("THIRD_PARTY_AUTH_ERROR" | "APNS_AUTH_ERROR"), _) => Some(Outcome::ChannelFault),
         (_, 401) => Some(Outcome::TokenExpired),
         (_, 429) if answer.retry_after().is_none() => Some(throttle(60)),
         _ => None,

@@ -170,18 +170,26 @@ fn classify(code: &str) -> Option<Outcome> {
         | "AMOUNT_NOT_ENOUGH"
         | "OUT_OF_SERVICE"
         | "ACCOUNT_ABNORMAL"
+        | "ACCOUNT_NOT_EXISTS"
+        | "SECURITY_FROZEN_ACCOUNT"
+        | "PRODUCT_UN_SUBSCRIPT"
+        | "PRODUCT_UNSUBSCRIBE"
         | "DENY_IP_RANGE"
         | "SMS_SIGNATURE_ILLEGAL"
         | "SIGN_STATE_ILLEGAL" => Outcome::ChannelFault,
-        "MOBILE_NUMBER_ILLEGAL" => BAD_RECIPIENT,
+        "MOBILE_NUMBER_ILLEGAL" | "CUSTOMER_REFUSED" => BAD_RECIPIENT,
         "SMS_TEMPLATE_ILLEGAL"
         | "TEMPLATE_MISSING_PARAMETERS"
         | "TEMPLATE_PARAMS_ILLEGAL"
         | "INVALID_JSON_PARAM"
+        | "INVALID_PARAMETERS"
+        | "SMS_SIGNATURE_SCENE_ILLEGAL"
+        | "NOT_SUPPORTED_COUNTRY"
         | "PARAM_LENGTH_LIMIT"
         | "PARAM_NOT_SUPPORT_URL"
         | "SMS_CONTENT_ILLEGAL"
         | "BLACK_KEY_CONTROL_LIMIT" => BAD_MESSAGE,
+        code if code.starts_with("SMS_TEST_") => BAD_MESSAGE,
         _ => return None,
     })
 }

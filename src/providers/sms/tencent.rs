@@ -141,13 +141,17 @@ fn classify(code: &str) -> Option<Outcome> {
             throttle_recipient(30)
         }
         ("LimitExceeded", limit) if limit.starts_with("PhoneNumber") => throttle_recipient(3600),
+        // Marketing waits for the morning, and a country for the next day, while other messages pass.
+        (_, "MarketingSendTimeConstraint" | "AppCountryOrRegionDailyLimit") => throttle_recipient(3600),
         ("LimitExceeded", _) => throttle(600),
         ("RequestLimitExceeded", _) => throttle(1),
-        ("AuthFailure" | "UnauthorizedOperation", _)
+        ("AuthFailure" | "UnauthorizedOperation" | "UnsupportedRegion", _)
+        | ("IpInBlacklist" | "IpNotInWhitelist", _)
         | (_, "RequestTimeException" | "SdkAppIdNotExist")
         | (_, "InsufficientBalanceInSmsPackage" | "SignatureIncorrectOrUnapproved") => Outcome::ChannelFault,
         (_, "IncorrectPhoneNumber" | "PhoneNumberInBlacklist" | "PhoneNumberParseFail") => BAD_RECIPIENT,
-        ("InvalidParameterValue" | "UnsupportedOperation", _) | (_, "ContainSensitiveWord") => BAD_MESSAGE,
+        ("InvalidParameter" | "InvalidParameterValue" | "UnsupportedOperation", _)
+        | (_, "ContainSensitiveWord") => BAD_MESSAGE,
         ("FailedOperation", cause) if cause.contains("Template") || cause.starts_with("PhoneNumber") => {
             BAD_MESSAGE
         }

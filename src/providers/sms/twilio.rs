@@ -77,7 +77,9 @@ impl Vendor for Twilio {
         }
         let mut reply = answer.refusal("code", |code| match code {
             20429 | 21611 => Some(answer.throttled()),
-            20003 | 21212 | 21606 | 21609 | 21659 | 21660 => Some(Outcome::ChannelFault),
+            20003 | 21212 | 21606 | 21609 | 21659 | 21660 | 21701 | 21704 | 21705 => {
+                Some(Outcome::ChannelFault)
+            }
             21211 | 21610 | 21614 => Some(BAD_RECIPIENT),
             _ => None,
         });

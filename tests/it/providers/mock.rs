@@ -166,3 +166,40 @@ fn read_request(reader: &mut impl BufRead) -> io::Result<Seen> {
     let (method, target) = words.next().zip(words.next()).ok_or(io::ErrorKind::InvalidData)?;
     Ok(Seen { method, target, headers, body: String::from_utf8(body).unwrap() })
 }
+
+/// Gives `replies` in turn on one connection that offers HTTP/2 alone, and returns the requests.
+pub async fn serve_http2(
+    socket: tokio::net::TcpListener,
+    tls: &Tls,
+    replies: &[(u16, &'static str)],
+) -> Vec<Seen> {
+    let mut config = ServerConfig::clone(&tls.server);
+    config.alpn_protocols = vec![b"h2".into()];
+    let stream = tokio_rustls::TlsAcceptor::from(Arc::new(config)).accept(socket.accept().await.unwrap().0);
+    let mut connection = h2::server::handshake(stream.await.unwrap()).await.unwrap();
+    let (sender, mut requests) = tokio::sync::mpsc::unbounded_channel();
+    // Accepting is also what moves the bytes of the requests and replies.
+    tokio::spawn(
+        async move { while connection.accept().await.is_some_and(|next| sender.send(next).is_ok()) {} },
+    );
+    let mut seen = Vec::new();
+    for &(status, reply) in replies {
+        let (request, mut respond) = requests.recv().await.unwrap().unwrap();
+        let ((head, mut stream), mut body) = (request.into_parts(), Vec::new());
+        while let Some(chunk) = stream.data().await {
+            body.extend(chunk.unwrap());
+        }
+        let headers =
+            head.headers.iter().map(|(name, value)| (name.to_string(), value.to_str().unwrap().into()));
+        let (method, target) = (head.method.to_string(), head.uri.path().into());
+        seen.push(Seen {
+            method,
+            target,
+            headers: headers.collect(),
+            body: String::from_utf8(body).unwrap(),
+        });
+        let head = http::Response::builder().status(status).body(()).unwrap();
+        respond.send_response(head, false).unwrap().send_data(reply.into(), true).unwrap();
+    }
+    seen
+}

@@ -6,9 +6,9 @@ use belfry::model::Outcome;
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use super::mock::{Mock, response};
+use super::mock::{Mock, Tls, response, serve_http2};
 use super::vendors::{Class, Vendor, china, global, push};
-use super::{Note, build};
+use super::{Note, build, try_build};
 use crate::support::until;
 
 /// The payload for `content`, on a channel with `extra` settings.
@@ -99,6 +99,36 @@ async fn wecom_app_holds_back_what_wecom_would_drop() {
         let expected = if sent < 30 { Class::Accepted } else { Class::RecipientWait };
         assert_eq!(Class::from(note.send(&provider).await.outcome), expected);
     }
+}
+
+#[tokio::test]
+async fn discord_is_not_called_while_it_has_no_quota_left() {
+    for (remaining, expected, calls) in [(1, Class::Accepted, 2), (0, Class::Wait, 1)] {
+        let headers = format!("x-ratelimit-remaining: {remaining}\r\nx-ratelimit-reset-after: 60.5\r\n");
+        let (vendor, mock) =
+            (global::discord(), Mock::start(move |_| response(200, &headers, r#"{"id":"1"}"#)));
+        let (provider, note) = (build((vendor.settings)(&mock.url())), vendor.note("text", "x"));
+        assert_eq!(note.send(&provider).await.outcome, Outcome::Accepted);
+        assert_eq!((Class::from(note.send(&provider).await.outcome), mock.seen().len()), (expected, calls));
+    }
+}
+
+#[tokio::test]
+async fn apns_is_spoken_to_in_http2_on_one_connection() {
+    let (vendor, tls) = (push::apns(), Tls::new());
+    let socket = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("https://localhost:{}", socket.local_addr().unwrap().port());
+    let (provider, note) =
+        (try_build((vendor.settings)(&url), &tls.trusted()).unwrap(), vendor.note("text", "x"));
+    let replies =
+        [(200, ""), (403, r#"{"reason":"ExpiredProviderToken"}"#), (410, r#"{"reason":"Unregistered"}"#)];
+    let sends = async {
+        for expected in [Class::Accepted, Class::Dead] {
+            assert_eq!(Class::from(note.send(&provider).await.outcome), expected);
+        }
+    };
+    let (seen, ()) = tokio::join!(serve_http2(socket, &tls, &replies), sends);
+    assert!(seen.iter().all(|request| (vendor.read)(request) == "**bold** x"));
 }
 
 #[tokio::test]

@@ -59,6 +59,9 @@ fn a_wrong_value_is_named_and_never_quoted() {
 fn only_the_secret_parts_of_a_url_are_masked() {
     for (url, masked) in [
         ("https://billing.internal/hooks/order-paid-v2", "https://billing.internal/hooks/order-paid-v2"),
+        ("https://key:@h.test/", "https://********:@h.test/"),
+        ("https://key:key@h.test/", "https://********:********@h.test/"),
+        ("https://Ab3dEf6hIj9kLm:X@h.test/", "https://********:********@h.test/"),
         ("https://u:p@h.test/a?key=k&id={{ id }}", "https://u:********@h.test/a?key=********&id={{ id }}"),
         (
             "https://token@h.test/hook/Ab3dEf6hIj9kLm/{{ order_number_2 }}",

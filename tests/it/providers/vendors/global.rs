@@ -42,7 +42,9 @@ pub fn slack_bot() -> Vendor {
         ("internal_error", Retry),
         ("token_revoked", Channel),
         ("no_text", Message),
+        ("restricted_action_thread_locked", Message),
         ("not_in_channel", Recipient),
+        ("messages_tab_disabled", Recipient),
     ];
     Vendor {
         to: Some("C1"),
@@ -69,6 +71,7 @@ pub fn discord() -> Vendor {
             (canned(429, json!({"retry_after": 0.5})), Wait),
             (canned(404, json!({"code": 10015})), Channel),
             (canned(400, json!({"code": 220001})), Channel),
+            (canned(400, json!({"code": 50083})), Channel),
             (canned(400, json!({"code": 50035})), Message),
         ],
         markup: &[" <@", "@everyone", " [x]("],

@@ -50,7 +50,9 @@ pub fn aliyun_sms() -> Vendor {
         (400, "SignatureDoesNotMatch", Channel),
         (200, "isv.AMOUNT_NOT_ENOUGH", Channel),
         (200, "isv.SMS_TEMPLATE_ILLEGAL", Message),
+        (200, "isv.SMS_TEST_NUMBER_LIMIT", Message),
         (200, "isv.MOBILE_NUMBER_ILLEGAL", Recipient),
+        (200, "isv.CUSTOMER_REFUSED", Recipient),
     ];
     Vendor {
         to: Some(PHONE),
@@ -92,6 +94,9 @@ pub fn tencent_sms() -> Vendor {
         errors: vec![
             (of_request("RequestLimitExceeded"), Wait),
             (of_number("LimitExceeded.PhoneNumberDailyLimit"), RecipientWait),
+            (of_number("LimitExceeded.AppCountryOrRegionDailyLimit"), RecipientWait),
+            (of_number("FailedOperation.MarketingSendTimeConstraint"), RecipientWait),
+            (of_request("IpNotInWhitelist"), Channel),
             (of_request("InternalError.Timeout"), Retry),
             (of_request("InternalError.RequestTimeException"), Channel),
             (of_request("AuthFailure.SignatureFailure"), Channel),
@@ -120,6 +125,7 @@ pub fn twilio() -> Vendor {
         (429, 20429, Wait),
         (400, 21611, Wait),
         (400, 21606, Channel),
+        (400, 21704, Channel),
         (400, 21408, Message),
         (400, 21610, Recipient),
     ];
