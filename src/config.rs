@@ -7,9 +7,10 @@ use std::str::FromStr;
 use anyhow::{Context, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use url::Url;
 
 use crate::model::{Name, Span};
-use crate::providers::OutboundConfig;
+use crate::providers::{MASK, OutboundConfig};
 use crate::store::StoreLocation;
 
 /// Text that must stay out of logs.
@@ -38,7 +39,7 @@ pub struct Config {
     pub database_url: Option<Secret>,
     pub admin_token: Option<Secret>,
     pub secret_key: Option<Secret>,
-    pub public_url: Option<url::Url>,
+    pub public_url: Option<Url>,
     pub node_name: Option<String>,
     pub redis_url: Option<Secret>,
     pub elasticsearch_url: Option<Secret>,
@@ -133,8 +134,10 @@ impl Config {
     fn from_toml(text: &str) -> anyhow::Result<Self> {
         // The parser's own report quotes the line, which may hold a secret.
         toml::from_str(text).map_err(|error| {
-            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message())
+            let span = error.span().unwrap_or_default();
+            let line = text.get(..span.start).unwrap_or_default().matches('\n').count() + 1;
+            let value = text.get(span).unwrap_or_default().trim_matches(['"', '\'']);
+            anyhow!("line {line}: {}", without_value(error.message(), value))
         })
     }
 
@@ -166,8 +169,14 @@ impl Config {
         self.store_location()?;
         if let Some(url) = &self.public_url {
             let is_plain = url.query().is_none() && url.fragment().is_none() && url.username().is_empty();
-            let is_web = matches!(url.scheme(), "http" | "https");
-            ensure!(is_web && is_plain, "public_url: expected an address such as https://notify.example.com");
+            ensure!(
+                is_web(url) && is_plain,
+                "public_url: expected an address such as https://notify.example.com"
+            );
+        }
+        if let Some(endpoint) = &self.otlp_endpoint {
+            let is_sound = endpoint.expose().parse().is_ok_and(|url| is_web(&url));
+            ensure!(is_sound, "otlp_endpoint: expected an address such as http://collector.internal:4318");
         }
         ensure!(self.node_name.as_ref().is_none_or(|name| name.len() <= 255), "node_name: at most 255 bytes");
         ensure!(self.amqp.prefetch > 0, "amqp.prefetch: must be at least 1");
@@ -186,6 +195,15 @@ impl Config {
             None => Ok(StoreLocation::Sqlite(self.data_dir.join("belfry.db"))),
         }
     }
+}
+
+/// A refused URL is quoted whole, password and all.
+fn without_value(error: impl Display, value: &str) -> String {
+    error.to_string().replace(&format!("{value:?}"), MASK)
+}
+
+fn is_web(url: &Url) -> bool {
+    matches!(url.scheme(), "http" | "https")
 }
 
 pub fn parse_store_location(url: &str) -> anyhow::Result<StoreLocation> {
@@ -209,7 +227,8 @@ impl<F: Fn(&str) -> Option<String>> Environment<F> {
         parse: impl Fn(&str) -> Result<T, E>,
     ) -> anyhow::Result<()> {
         if let Some(text) = self.0(name).filter(|text| !text.trim().is_empty()) {
-            *field = parse(text.trim()).map_err(|error| anyhow!("{name}: {error}"))?;
+            let text = text.trim();
+            *field = parse(text).map_err(|error| anyhow!("{name}: {}", without_value(error, text)))?;
         }
         Ok(())
     }
@@ -251,6 +270,24 @@ mod tests {
             Config::from_toml("log = \"info\"\r\n\r\nadmin_tokn = \"hunter2\"").unwrap_err().to_string();
         assert!(error.starts_with("line 3: unknown field `admin_tokn`"), "{error}");
         assert!(!error.contains("hunter2"));
+    }
+
+    #[test]
+    fn a_refused_url_is_not_quoted() {
+        let url = "http://li:hunter2@host:port";
+        let from_variable = |variable: &str| {
+            let mut config = Config::default();
+            config.override_from(&Environment(|name: &str| (name == variable).then(|| url.to_owned())))?;
+            config.validate()
+        };
+        for (refusal, place) in [
+            (Config::from_toml(&format!("[outbound]\nproxy = '{url}'")).map(drop), "line 2: invalid port"),
+            (from_variable("BELFRY_OUTBOUND_PROXY"), "BELFRY_OUTBOUND_PROXY: invalid port"),
+            (from_variable("BELFRY_OTLP_ENDPOINT"), "otlp_endpoint: expected"),
+        ] {
+            let error = refusal.unwrap_err().to_string();
+            assert!(error.starts_with(place) && !error.contains("hunter2"), "{error}");
+        }
     }
 
     #[test]

@@ -46,7 +46,8 @@ impl Server {
     pub fn client(&self, config_file: Option<&Path>) -> anyhow::Result<Client> {
         let given =
             |value: &Option<String>| Some(value.as_ref()?.trim().to_owned()).filter(|text| !text.is_empty());
-        // A local token is never sent to an address that was named apart from it.
+        // A local token is never sent to an address that was named apart from it, nor through a proxy.
+        let is_local = given(&self.url).is_none();
         let (url, token) = match (given(&self.url), given(&self.token)) {
             (Some(url), token) => (url, token),
             (None, token) => {
@@ -55,13 +56,12 @@ impl Server {
                     None => read_secret(&admin_token_file(&config))?,
                     token => token,
                 };
-                (
-                    format!(
-                        "http://{}",
-                        config.listen.replace("0.0.0.0", "127.0.0.1").replace("[::]", "[::1]")
-                    ),
-                    token,
-                )
+                let address = match config.listen.rsplit_once(':') {
+                    Some(("0.0.0.0", port)) => format!("127.0.0.1:{port}"),
+                    Some(("[::]", port)) => format!("[::1]:{port}"),
+                    _ => config.listen,
+                };
+                (format!("http://{address}"), token)
             }
         };
         let base = Url::parse(&format!("{}/", url.trim_end_matches('/'))).ok();
@@ -71,7 +71,7 @@ impl Server {
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(Duration::from_secs(10))
             .timeout(Duration::from_secs(120));
-        if matches!(base.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+        if is_local || matches!(base.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
             http = http.no_proxy();
         }
         let token = token.context("set BELFRY_TOKEN to an app key or the admin token")?;

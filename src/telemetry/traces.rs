@@ -30,8 +30,10 @@ struct Exporting(reqwest::Client, Handle);
 #[async_trait]
 impl HttpClient for Exporting {
     async fn send_bytes(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>, HttpError> {
-        let (client, request) = (self.0.clone(), request.try_into()?);
-        let response = self.1.spawn(async move { client.execute(request).await }).await?;
+        // Only a request that is built from a URL turns the user and password in it into a header.
+        let (head, body) = request.into_parts();
+        let request = self.0.post(head.uri.to_string()).headers(head.headers).body(body);
+        let response = self.1.spawn(async move { request.send().await }).await?;
         let status = response.map_err(reqwest::Error::without_url)?.status();
         Ok(http::Response::builder().status(status).body(Bytes::new())?)
     }

@@ -22,7 +22,7 @@ fn plain() -> Value {
 }
 
 async fn exporting_to(collector: &Receiver) -> Belfry {
-    Belfry::builder().env("BELFRY_OTLP_ENDPOINT", collector.url()).start().await
+    Belfry::builder().env("BELFRY_OTLP_ENDPOINT", collector.url().replace("//", "//li:pw@")).start().await
 }
 
 #[tokio::test]
@@ -48,6 +48,7 @@ async fn spans_link_the_caller_to_the_webhook_and_are_sent_before_a_stop() {
         (&*exports[0].path, &*exports[0].headers["content-type"]),
         ("/v1/traces", "application/x-protobuf")
     );
+    assert_eq!(exports[0].headers["authorization"], "Basic bGk6cHc=");
     let spans: String = exports.iter().map(|export| hex::encode(&export.body)).collect();
     // In protobuf, a span starts with its trace (field 1) and its id (2); its parent is 4 and its name 5.
     let id_of = |parent: &str, name: &str| {
