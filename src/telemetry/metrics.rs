@@ -1,5 +1,6 @@
 //! Prometheus metrics. Every label comes from a closed set or is the name of a channel or route.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -43,6 +44,12 @@ impl AttemptCounters {
     }
 }
 
+fn attempt_labels(channel: &Name) -> impl Iterator<Item = Labels> {
+    OutcomeClass::ALL
+        .iter()
+        .map(|class| vec![("channel", channel.to_string()), ("outcome", class.as_str().into())])
+}
+
 /// Readings that are taken for one scrape, so that no series outlives what it describes.
 pub struct Gauges(Registry);
 
@@ -62,6 +69,8 @@ pub struct Metrics {
     intake: Vec<Vec<Counter>>,
     finished: Vec<Counter>,
     attempts: Family<Labels, Counter>,
+    /// Those that have series in `attempts`.
+    channels: Mutex<HashSet<Name>>,
     commit: Histogram,
     delivery: Histogram,
     call: Histogram,
@@ -102,6 +111,7 @@ impl Default for Metrics {
                 .collect(),
             finished: Status::ALL.iter().map(finished).collect(),
             attempts,
+            channels: Mutex::default(),
             commit: histogram(
                 "commit_duration_seconds",
                 "Transactions that write deliveries",
@@ -127,11 +137,18 @@ impl Metrics {
     }
 
     pub fn attempt_counters(&self, channel: &Name) -> AttemptCounters {
-        let labels =
-            |class: &OutcomeClass| vec![("channel", channel.to_string()), ("outcome", class.as_str().into())];
+        let mut channels = self.channels.lock();
+        channels.insert(channel.clone());
         AttemptCounters(
-            OutcomeClass::ALL.iter().map(|class| self.attempts.get_or_create_owned(&labels(class))).collect(),
+            attempt_labels(channel).map(|labels| self.attempts.get_or_create_owned(&labels)).collect(),
         )
+    }
+
+    /// Drops the series of channels that have been deleted.
+    pub fn retain_channels(&self, exists: impl Fn(&Name) -> bool) {
+        for gone in self.channels.lock().extract_if(|channel| !exists(channel)) {
+            attempt_labels(&gone).for_each(|labels| _ = self.attempts.remove(&labels));
+        }
     }
 
     /// `since_due` is how long the delivery has been under way.

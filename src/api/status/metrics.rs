@@ -26,6 +26,7 @@ pub async fn metrics(caller: Caller, dispatcher: Data<Dispatcher>) -> ApiResult<
         caller.require_unscoped(Role::Viewer)?;
     }
     let tallies = tokio::time::timeout(TALLY_TIMEOUT, dispatcher.tallies()).await.ok().and_then(Result::ok);
+    base.metrics.retain_channels(|name| base.catalog.snapshot().channels.contains_key(name));
     let scrape = base.metrics.scrape(|gauges| {
         if let Some(tallies) = &tallies {
             backlog(gauges, tallies, Time::now());

@@ -61,6 +61,19 @@ async fn backlog_gauges_count_what_is_due_and_go_with_it() {
 }
 
 #[tokio::test]
+async fn a_deleted_channel_takes_its_series_with_it() {
+    let (belfry, _receiver) = with_hook(json!({})).await;
+    for channel in ["hook", "log"] {
+        belfry.ends_as(&belfry.send_one(json!({"channel": channel, "body": "a"})).await, "sent").await;
+    }
+    let series = |channel| format!(r#"belfry_attempts_total{{channel="{channel}",outcome="accepted"}}"#);
+    Scrape::once(&belfry, &series("hook"), 1.0).await;
+    belfry.delete("/v1/channels/hook").await.ok();
+    let scrape = Scrape::of(&belfry).await;
+    assert_eq!((scrape.value(&series("hook")), scrape.value(&series("log"))), (None, Some(1.0)));
+}
+
+#[tokio::test]
 async fn a_scrape_holds_no_text_of_callers_or_providers() {
     let (belfry, receiver) = (Belfry::start().await, Receiver::start().await);
     belfry.webhook("hook", &receiver, json!({"provider": {"headers": {"x-key": "private"}}})).await;
