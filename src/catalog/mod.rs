@@ -13,6 +13,7 @@ mod key_use;
 mod links;
 mod plan;
 mod references;
+mod retention;
 mod revisions;
 mod setup;
 mod snapshot;

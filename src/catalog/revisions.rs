@@ -12,7 +12,7 @@ const CACHED: usize = 256;
 pub(super) type RevisionCache = parking_lot::RwLock<HashMap<i64, Arc<CompiledTemplate>>>;
 
 impl Catalog {
-    /// Any revision that ever was, also of a deleted template.
+    /// Any revision that a stored delivery can be pinned to, also of a deleted template.
     pub async fn revision(&self, id: i64) -> Result<Arc<CompiledTemplate>> {
         if let Some(cached) = self.revisions.read().get(&id) {
             return Ok(cached.clone());

@@ -139,6 +139,7 @@ impl History {
     async fn remove_leftovers(&self) -> Result<()> {
         let now = Time::now();
         self.remove_old_figures(now).await?;
+        self.catalog.remove_old_records(now).await?;
         for table in Expiring::all(now, now - self.retention()) {
             self.sweep(&table).await?;
         }

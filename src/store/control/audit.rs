@@ -7,6 +7,8 @@ use crate::model::Time;
 use crate::store::{Conn, FromRow, OnConflict, Result, Row};
 use crate::{sql, values};
 
+const SELECT_AUDIT: &str = "SELECT id, happened_at, actor, action, subject, detail FROM audit ";
+
 #[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct AuditEntry {
     pub at: Time,
@@ -46,10 +48,7 @@ impl Conn {
 
     /// Newest first, each with its position in the log.
     pub async fn audit(&mut self, filter: AuditFilter<'_>, limit: usize) -> Result<Vec<(i64, AuditEntry)>> {
-        let mut sql = sql!(
-            "SELECT id, happened_at, actor, action, subject, detail FROM audit WHERE id < ?",
-            filter.before
-        );
+        let mut sql = sql!(SELECT_AUDIT).push("WHERE id < ?").bind(filter.before);
         for (condition, value) in [
             (" AND actor = ?", filter.actor),
             (" AND action = ?", filter.action),
@@ -60,5 +59,18 @@ impl Conn {
             }
         }
         self.all(sql.push(" ORDER BY id DESC LIMIT ?").bind(limit)).await
+    }
+
+    /// Oldest first.
+    pub async fn audit_after(&mut self, position: i64, limit: usize) -> Result<Vec<(i64, AuditEntry)>> {
+        self.all(sql!(SELECT_AUDIT).append(sql!("WHERE id > ? ORDER BY id LIMIT ?", position, limit))).await
+    }
+
+    pub async fn replace_audit_subjects(&mut self, positions: &[i64], subject: &str) -> Result<()> {
+        self.execute_in(sql!("UPDATE audit SET subject = ? WHERE id IN ", subject), positions).await.map(drop)
+    }
+
+    pub async fn remove_from_audit(&mut self, positions: &[i64]) -> Result<()> {
+        self.execute_in(sql!("DELETE FROM audit WHERE id IN "), positions).await.map(drop)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::model::{Name, Target, Template, Time};
+use crate::model::{MessageId, Name, Target, Template, Time};
 use crate::store::{Conn, FromRow, Json, OnConflict, Result, Row};
 use crate::{sql, values};
 
@@ -101,6 +101,22 @@ impl Conn {
     pub async fn revisions(&mut self, name: &Name, before: i64, limit: usize) -> Result<Vec<Revision>> {
         let page = sql!("WHERE name = ? AND id < ? ORDER BY id DESC LIMIT ?", name, before, limit);
         self.all(sql!(SELECT_REVISIONS).append(page)).await
+    }
+
+    /// Of each template's revisions from before `before`, all but the `kept` newest.
+    pub async fn surplus_revisions(&mut self, before: Time, kept: usize) -> Result<Vec<i64>> {
+        let select = "SELECT id FROM (
+            SELECT id, ROW_NUMBER() OVER (PARTITION BY name ORDER BY id DESC) AS place
+            FROM template_revisions WHERE created_at < ?) AS aged WHERE place > ?";
+        self.all(sql!(select, before, kept)).await
+    }
+
+    pub async fn remove_revisions(&mut self, ids: &[i64]) -> Result<()> {
+        self.execute_in(sql!("DELETE FROM template_revisions WHERE id IN "), ids).await.map(drop)
+    }
+
+    pub async fn oldest_message_id(&mut self) -> Result<Option<MessageId>> {
+        self.first(sql!("SELECT id FROM messages ORDER BY id LIMIT 1")).await
     }
 
     pub async fn key_uses(&mut self, ids: &[Name]) -> Result<HashMap<Name, Time>> {

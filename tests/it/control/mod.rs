@@ -5,6 +5,7 @@ mod contacts;
 mod database;
 mod definitions;
 mod http;
+mod retention;
 mod roles;
 mod start;
 
