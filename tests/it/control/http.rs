@@ -1,21 +1,6 @@
 //! What holds for every request, and what is served besides the API.
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
-
 use crate::support::*;
-
-async fn open(belfry: &Belfry, sent: &str) -> TcpStream {
-    let mut stream = TcpStream::connect(belfry.url().trim_start_matches("http://")).await.unwrap();
-    stream.write_all(sent.as_bytes()).await.unwrap();
-    stream
-}
-
-async fn rest_until_closed(mut stream: TcpStream) -> String {
-    let mut text = String::new();
-    tokio::time::timeout(PATIENCE, stream.read_to_string(&mut text)).await.unwrap().unwrap();
-    text
-}
 
 #[tokio::test]
 async fn every_refusal_is_a_problem_document() {
@@ -38,36 +23,6 @@ async fn every_refusal_is_a_problem_document() {
     }
     assert_eq!(belfry.raw("PATCH", "/v1/settings", "").await.header("allow"), "GET, PUT");
     belfry.raw("PUT", "/v1/templates/t", "\u{feff}{}\r\n").await.expect(201);
-}
-
-#[tokio::test]
-async fn a_refusal_is_logged_under_its_request_id_and_a_success_is_not() {
-    let belfry = Belfry::builder().env("BELFRY_LOG_FORMAT", "json").start().await;
-    let success = belfry.get("/v1/channels").await;
-    let refusal = belfry.with_header("x-request-id", "trace-7").get("/preferences/li/news/hunter2").await;
-    assert_eq!(refusal.header("x-request-id"), "trace-7");
-    let log = belfry.log();
-    let line: Value =
-        serde_json::from_str(log.lines().find(|line| line.contains("trace-7")).unwrap()).unwrap();
-    assert_eq!(line["status"], 404);
-    assert!(!log.contains(success.header("x-request-id")) && !log.contains("hunter2"), "{log}");
-}
-
-#[tokio::test]
-async fn stalled_clients_are_dropped_while_others_are_served() {
-    let belfry = Belfry::start().await;
-    let head = format!("PUT /v1/settings HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {ADMIN_TOKEN}\r\n");
-    let oversized =
-        rest_until_closed(open(&belfry, &(head + "Content-Length: 1000000000\r\n\r\n")).await).await;
-    assert!(oversized.starts_with("HTTP/1.1 413"), "{oversized}");
-    let mut stalled = Vec::new();
-    for sent in ["", "GET /healthz HT", "GET /healthz HTTP/1.1\r\nHost: x\r\n\r\nGET /hea"] {
-        stalled.push(open(&belfry, sent).await);
-    }
-    belfry.get("/v1/settings").await.ok();
-    for stream in stalled {
-        assert!(rest_until_closed(stream).await.contains("HTTP/1.1 408"));
-    }
 }
 
 #[tokio::test]

@@ -22,11 +22,15 @@ async fn success_logs_nothing_and_a_refusal_logs_its_request_id() {
     assert_eq!(sent["deliveries"][0]["status"], "sent");
     belfry.get("/readyz").await.ok();
 
-    let refused = belfry.get("/v1/channels/missing").await;
+    let refused = belfry.get("/preferences/li/news/hunter2").await;
     let [record] = &records(&belfry)[before..] else { panic!("expected one record") };
     assert_eq!(record["request_id"], refused.header("x-request-id"));
-    assert_eq!((&record["route"], &record["status"]), (&json!("/v1/channels/{name}"), &json!(404)));
+    assert_eq!(
+        (&record["route"], &record["status"]),
+        (&json!("/preferences/{contact}/{category}/{token}"), &json!(404))
+    );
     assert!(record["timestamp"].as_str().unwrap().parse::<jiff::Timestamp>().is_ok());
+    assert!(!belfry.log().contains("hunter2"));
 }
 
 #[tokio::test]

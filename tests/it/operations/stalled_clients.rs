@@ -28,6 +28,24 @@ async fn begin(belfry: &Belfry, beginning: &str) -> TcpStream {
     stream
 }
 
+async fn rest_until_closed(mut stream: TcpStream) -> String {
+    let mut text = String::new();
+    timeout(PATIENCE, stream.read_to_string(&mut text)).await.unwrap().unwrap();
+    text
+}
+
+#[tokio::test]
+async fn an_oversized_body_or_an_unfinished_head_is_refused_and_its_client_dropped() {
+    let (belfry, [silent, in_head, in_later_head, in_body, _]) = (Belfry::start().await, beginnings());
+    let oversized = in_body.replace("100000", "1000000000");
+    let refusals = [(silent, 408), (in_head, 408), (in_later_head, 408), (oversized, 413)];
+    join_all(refusals.map(async |(beginning, status)| {
+        let replies = rest_until_closed(begin(&belfry, &beginning).await).await;
+        assert!(replies.contains(&format!("HTTP/1.1 {status}")), "{replies}");
+    }))
+    .await;
+}
+
 #[tokio::test]
 async fn others_are_served_while_many_clients_stall() {
     let belfry = Belfry::start().await;
@@ -51,8 +69,7 @@ async fn a_chunked_body_keeps_its_connection_only_if_it_is_read() {
     let mut stream = begin(&belfry, &request).await;
     assert_eq!(stream.read_u8().await.unwrap(), b'H');
     stream.write_all(format!("{head}\r\nff\r\n{{").as_bytes()).await.unwrap();
-    let mut replies = String::new();
-    timeout(PATIENCE, stream.read_to_string(&mut replies)).await.unwrap().unwrap();
+    let replies = rest_until_closed(stream).await;
     let (accepted, refused) = replies.split_once("HTTP/1.1 401").expect(&replies);
     assert!(accepted.contains("202 Accepted") && refused.contains("connection: close"), "{replies}");
 }
