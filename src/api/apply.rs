@@ -10,7 +10,7 @@ use utoipa::openapi::schema::AdditionalProperties;
 use utoipa::openapi::{ObjectBuilder, Ref, RefOr, Schema};
 use utoipa::{IntoParams, PartialSchema, ToSchema};
 
-use super::{ApiError, ApiResult, Body, Caller, Query, Role, ServiceConfig};
+use super::{ApiError, ApiResult, Caller, Query, RawBody, Role, ServiceConfig};
 use crate::catalog::{Catalog, Change, ChangeError, Document, Edit, Id, Kind, Snapshot};
 use crate::model::json::{self, JsonError, RawJson};
 use crate::model::{Invalid, Name};
@@ -170,10 +170,10 @@ async fn apply_configuration(
     caller: Caller,
     catalog: Data<Catalog>,
     query: Query<ApplyQuery>,
-    body: Body<Configuration, MAX_CONFIGURATION_BYTES>,
+    body: RawBody<MAX_CONFIGURATION_BYTES>,
 ) -> ApiResult<Json<Applied>> {
     caller.require(Role::Admin)?;
-    let Wanted { documents, kinds } = body.0.parse()?;
+    let Wanted { documents, kinds } = body.json::<Configuration>()?.parse()?;
     let default_app = Id::new(Kind::App, &Name::default_app());
     let is_pruned = |id: &&Id| {
         query.0.prune && kinds.contains(&id.kind) && !documents.contains_key(id) && **id != default_app

@@ -102,19 +102,16 @@ impl Caller {
         }
     }
 
-    /// Contacts are shared, so whoever is limited to some apps needs one that has `"contacts": true`.
+    pub fn sees_contacts(&self, snapshot: &Snapshot) -> bool {
+        snapshot.opens_contacts_to(self.visible_apps())
+    }
+
     pub fn require_contacts(&self, role: Role, snapshot: &Snapshot) -> ApiResult<()> {
         self.require_or_key(role)?;
-        let reaches = |name: &Name| snapshot.apps.get(name).is_some_and(|app| app.contacts);
-        if self.visible_apps().is_none_or(|apps| apps.iter().any(reaches)) {
+        if self.sees_contacts(snapshot) {
             return Ok(());
         }
         Err(ApiError::forbidden(r#"contacts are open only to an app with "contacts": true"#))
-    }
-
-    /// A topic can send to contacts for an app that has no access to them, and must not show it their addresses.
-    pub fn sees_contacts(&self, snapshot: &Snapshot) -> bool {
-        self.require_contacts(Role::Viewer, snapshot).is_ok()
     }
 
     fn from_bearer(request: &HttpRequest, authorization: &header::HeaderValue) -> ApiResult<Self> {

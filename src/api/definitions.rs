@@ -1,13 +1,16 @@
 //! Reading and writing channels, routes, topics, templates, categories, apps, users and the settings.
 
+use std::collections::BTreeMap;
+
 use actix_web::web::Data;
 use actix_web::{HttpResponse, HttpResponseBuilder, delete, get, put};
 
-use super::named::{NameQuery, Named, named_schema, without_name};
+use super::named::{NameQuery, Named, definitions_named, named_schema, without_name};
 use super::precondition::{Precondition, etag};
 use super::{ApiResult, Caller, Page, Path, Query, RawBody, Role, ServiceConfig, page_size};
 use crate::catalog::{Catalog, Channel, Document, Edit, Entry, Id, Kind, Snapshot, User};
-use crate::model::{App, Category, Name, Route, Settings, Template, Topic, json};
+use crate::model::json::{self, RawJson};
+use crate::model::{App, Category, Name, Route, Settings, Template, Topic};
 
 /// Room for a topic with thousands of subscriptions.
 pub(super) const MAX_DEFINITION_BYTES: usize = 4 << 20;
@@ -107,7 +110,7 @@ async fn put_settings(
     body: RawBody,
 ) -> ApiResult<HttpResponse> {
     caller.require(Role::Admin)?;
-    let object: serde_json::Map<_, _> = body.json()?;
+    let object: BTreeMap<String, RawJson> = body.json()?;
     let document = Document::parse(Kind::Settings, &json::to_bytes(&object))?;
     write(&Id::settings(), document, &caller, &catalog, &precondition).await
 }
@@ -152,11 +155,8 @@ async fn list(
 ) -> ApiResult<HttpResponse> {
     require_reader(kind, caller)?;
     let (size, snapshot) = (page_size(query.limit)?, catalog.refresh().await?);
-    let (after, part) = (query.cursor.unwrap_or_default(), query.q.unwrap_or_default().to_lowercase());
-    let found = snapshot
-        .of_kind(kind)
-        .skip_while(|(name, _)| ***name <= *after)
-        .filter(|(name, _)| is_visible(kind, name, caller) && name.to_lowercase().contains(&part))
+    let found = definitions_named(&snapshot, kind, query.q, query.cursor)
+        .filter(|(name, _)| is_visible(kind, name, caller))
         .map(|(name, entry)| (name, shown(name, entry, &snapshot)));
     Ok(HttpResponse::Ok().json(Page::of(found, size)))
 }

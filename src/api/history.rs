@@ -12,12 +12,13 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use utoipa::IntoParams;
 
+use super::page::parse_cursor;
 use super::{ApiError, ApiResult, Caller, Page, PageQuery, Path, Query, ServiceConfig, page_size};
 use crate::dispatch::Dispatcher;
 use crate::history::{
-    DeadLetters, DeliveryDetail, DeliverySummary, Filter, History, MessageDetail, csv_header, csv_rows,
+    DeadLetters, DeliveryDetail, DeliverySummary, Filter, Found, History, MessageDetail, csv_header, csv_rows,
 };
-use crate::model::{DeliveryId, Invalid, MessageId, Name, json, require};
+use crate::model::{DeliveryId, Invalid, MessageId, Name, hide_contact_address, json, require};
 use crate::store::StoreError;
 
 const EXPORT_PAGE: usize = 1000;
@@ -51,9 +52,8 @@ impl SearchQuery {
         fields.insert("tag".into(), tags.into());
         let mut take = |key| fields.remove(key).as_ref().and_then(Value::as_str).map(String::from);
         let (cursor, limit) = (take("cursor"), take("limit"));
-        let bad_cursor = |_| Invalid::new("cursor", "expected the `next` of an earlier page");
         Ok(Self {
-            cursor: cursor.map(|cursor| cursor.parse().map_err(bad_cursor)).transpose()?,
+            cursor: parse_cursor(cursor.as_deref())?,
             limit: limit
                 .map(|limit| limit.parse().map_err(|error| Invalid::new("limit", error)))
                 .transpose()?,
@@ -71,16 +71,38 @@ impl FromRequest for SearchQuery {
     }
 }
 
-/// Adds what only the dispatcher knows, and takes out what the caller may not.
-fn present<'a>(
-    deliveries: impl IntoIterator<Item = &'a mut DeliverySummary>,
-    caller: &Caller,
-    dispatcher: &Dispatcher,
-) {
-    let sees_contacts = caller.sees_contacts(&dispatcher.foundations().catalog.snapshot());
-    for delivery in deliveries {
-        delivery.explain_wait(|target| dispatcher.holdup(target));
-        delivery.to.take_if(|_| delivery.contact.is_some() && !sees_contacts);
+/// History as one caller may see it, with what only the dispatcher knows.
+struct Reader {
+    caller: Caller,
+    history: Data<History>,
+    dispatcher: Data<Dispatcher>,
+}
+
+impl Reader {
+    fn sees_contacts(&self) -> bool {
+        self.caller.sees_contacts(&self.dispatcher.foundations().catalog.snapshot())
+    }
+
+    fn present(&self, deliveries: &mut [DeliverySummary]) {
+        let sees_contacts = self.sees_contacts();
+        for delivery in deliveries {
+            delivery.explain_wait(|target| self.dispatcher.holdup(target));
+            if !sees_contacts {
+                hide_contact_address(&mut delivery.to, delivery.contact.as_ref());
+            }
+        }
+    }
+
+    async fn search(
+        &self,
+        filter: &Filter,
+        cursor: Option<DeliveryId>,
+        limit: usize,
+    ) -> Result<Found<DeliverySummary>, StoreError> {
+        let filter = Filter { hides_contact_addresses: !self.sees_contacts(), ..filter.clone() };
+        let mut found = self.history.search(&filter, self.caller.visible_apps(), cursor, limit).await?;
+        self.present(&mut found.items);
+        Ok(found)
     }
 }
 
@@ -96,9 +118,8 @@ async fn list_deliveries(
     dispatcher: Data<Dispatcher>,
     query: SearchQuery,
 ) -> ApiResult<Json<Page<DeliverySummary>>> {
-    let mut found =
-        history.search(&query.filter, caller.visible_apps(), query.cursor, page_size(query.limit)?).await?;
-    present(&mut found.items, &caller, &dispatcher);
+    let reader = Reader { caller, history, dispatcher };
+    let found = reader.search(&query.filter, query.cursor, page_size(query.limit)?).await?;
     Ok(Json(Page { items: found.items, next: found.next.map(|id| id.to_string()) }))
 }
 
@@ -112,21 +133,17 @@ async fn export_deliveries(
     query: SearchQuery,
 ) -> ApiResult<HttpResponse> {
     require(query.limit.is_none(), "limit", "an export has no pages; narrow it with `since` and `until`")?;
+    let reader = Reader { caller, history, dispatcher };
     // Read before the reply starts, so that a dead database is a 503.
-    let mut first = history.search(&query.filter, caller.visible_apps(), query.cursor, EXPORT_PAGE).await?;
-    present(&mut first.items, &caller, &dispatcher);
+    let first = reader.search(&query.filter, query.cursor, EXPORT_PAGE).await?;
     let start = Bytes::from([csv_header(), csv_rows(&first.items)].concat());
-    let rest = stream::try_unfold(
-        (first.next, history, dispatcher, query.filter, caller),
-        async |(cursor, history, dispatcher, filter, caller)| {
-            if cursor.is_none() {
-                return Ok::<_, StoreError>(None);
-            }
-            let mut page = history.search(&filter, caller.visible_apps(), cursor, EXPORT_PAGE).await?;
-            present(&mut page.items, &caller, &dispatcher);
-            Ok(Some((Bytes::from(csv_rows(&page.items)), (page.next, history, dispatcher, filter, caller))))
-        },
-    );
+    let rest = stream::try_unfold((first.next, reader, query.filter), async |(cursor, reader, filter)| {
+        if cursor.is_none() {
+            return Ok::<_, StoreError>(None);
+        }
+        let page = reader.search(&filter, cursor, EXPORT_PAGE).await?;
+        Ok(Some((Bytes::from(csv_rows(&page.items)), (page.next, reader, filter))))
+    });
     Ok(HttpResponse::Ok()
         .content_type("text/csv; charset=utf-8")
         .insert_header(ContentDisposition::attachment("deliveries.csv"))
@@ -144,7 +161,12 @@ async fn get_delivery(
 ) -> ApiResult<Json<DeliveryDetail>> {
     let found = history.delivery(id.0).await?.filter(|delivery| caller.may_see(&delivery.summary.app));
     let mut delivery = found.ok_or_else(|| ApiError::not_found(format_args!("delivery {}", id.0)))?;
-    present([&mut delivery.summary], &caller, &dispatcher);
+    let reader = Reader { caller, history, dispatcher };
+    reader.present(std::slice::from_mut(&mut delivery.summary));
+    if delivery.summary.contact.is_some() && !reader.sees_contacts() {
+        // Providers quote the address, each in a spelling of its own.
+        delivery.attempts.iter_mut().for_each(|attempt| attempt.reply = None);
+    }
     Ok(Json(delivery))
 }
 
@@ -159,7 +181,7 @@ async fn get_message(
 ) -> ApiResult<Json<MessageDetail>> {
     let found = history.message(id.0).await?.filter(|message| caller.may_see(&message.app));
     let mut message = found.ok_or_else(|| ApiError::not_found(format_args!("message {}", id.0)))?;
-    present(&mut message.deliveries, &caller, &dispatcher);
+    Reader { caller, history, dispatcher }.present(&mut message.deliveries);
     Ok(Json(message))
 }
 

@@ -33,17 +33,19 @@ mod ui;
 mod unread_body;
 mod uploads;
 
-pub use utoipa_actix_web::service_config::ServiceConfig;
+use utoipa_actix_web::service_config::ServiceConfig;
 
 pub use self::app::app;
 pub use self::apply::{Applied, AppliedChange};
-pub use self::audit_log::audit;
-pub use self::caller::{AdminToken, Caller};
-pub use self::error::{ApiError, ApiResult, Problem};
-pub use self::extract::{Body, Chunks, Path, Query, RawBody};
+use self::audit_log::audit;
+pub use self::caller::AdminToken;
+use self::caller::Caller;
+pub use self::error::Problem;
+use self::error::{ApiError, ApiResult};
+use self::extract::{Body, Chunks, Path, Query, RawBody};
 pub use self::openapi::document as openapi_document;
-pub use self::page::{Page, PageQuery, page_size};
-pub use crate::catalog::Role;
+use self::page::{Page, PageQuery, page_size};
+use crate::catalog::Role;
 
 /// Routes are tried in this order, so the busiest come first.
 fn routes(config: &mut ServiceConfig) {

@@ -7,6 +7,7 @@ use utoipa::openapi::{Ref, RefOr, Schema};
 use utoipa::{IntoParams, ToSchema};
 
 use super::{ApiResult, RawBody};
+use crate::catalog::{Entry, Kind, Snapshot};
 use crate::model::json::{self, RawJson};
 use crate::model::{Name, require};
 
@@ -61,4 +62,15 @@ pub struct NameQuery {
     pub cursor: Option<String>,
     #[param(minimum = 1, maximum = 1000, default = 100)]
     pub limit: Option<u32>,
+}
+
+/// The definitions after `cursor` whose name has `q` in it, in the order of their names.
+pub fn definitions_named(
+    snapshot: &Snapshot,
+    kind: Kind,
+    q: Option<String>,
+    cursor: Option<String>,
+) -> impl Iterator<Item = (&Name, &Entry)> {
+    let (after, part) = (cursor.unwrap_or_default(), q.unwrap_or_default().to_lowercase());
+    snapshot.of_kind(kind).filter(move |(name, _)| ***name > *after && name.to_lowercase().contains(&part))
 }

@@ -1,5 +1,7 @@
 //! Lists, a page at a time.
 
+use std::str::FromStr;
+
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -39,8 +41,12 @@ pub struct PageQuery {
     pub limit: Option<u32>,
 }
 
+pub fn parse_cursor<T: FromStr>(cursor: Option<&str>) -> Result<Option<T>, Invalid> {
+    let parsed = cursor.map(str::parse).transpose();
+    parsed.map_err(|_| Invalid::new("cursor", "expected the `next` of an earlier page"))
+}
+
 /// The position that a cursor stands for, in a list that goes from the highest number down.
 pub fn position_before(cursor: Option<&str>) -> Result<i64, Invalid> {
-    let position = cursor.map_or(Ok(i64::MAX), str::parse);
-    position.map_err(|_| Invalid::new("cursor", "expected the `next` of an earlier page"))
+    Ok(parse_cursor(cursor)?.unwrap_or(i64::MAX))
 }

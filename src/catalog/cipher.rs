@@ -8,7 +8,7 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce, UnboundKey};
 use ring::rand::{SecureRandom, SystemRandom};
 
-use crate::model::Hash;
+use crate::model::{Hash, keyed_hash_of};
 use crate::store::StoreError;
 
 type Key = [u8; 32];
@@ -130,11 +130,7 @@ impl Cipher {
 
     /// A digest that nobody can compute or test guesses against without the key. A rekey does not change it.
     pub fn keyed_hash<'a>(&self, parts: impl IntoIterator<Item = &'a [u8]>) -> Hash {
-        let mut hasher = blake3::Hasher::new_keyed(&self.hash_key);
-        for part in parts {
-            hasher.update(&(part.len() as u32).to_le_bytes()).update(part);
-        }
-        *hasher.finalize().as_bytes().first_chunk().expect("a BLAKE3 hash has 32 bytes")
+        keyed_hash_of(&self.hash_key, parts)
     }
 }
 

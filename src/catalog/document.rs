@@ -36,7 +36,8 @@ macro_rules! kinds {
 
         impl Document {
             pub fn parse(kind: Kind, bytes: &[u8]) -> Result<Self, JsonError> {
-                match kind { $(Kind::$variant => json::parse(bytes).map(Self::$variant),)+ }.map_err(with_provider_field)
+                let parsed = match kind { $(Kind::$variant => json::parse(bytes).map(Self::$variant),)+ };
+                parsed.map_err(with_provider_field).and_then(Self::if_comparable)
             }
         }
     };
@@ -131,8 +132,23 @@ impl Document {
             (Self::Channel(new), _) => Arc::make_mut(new).restore(None, settings),
             (Self::User(new), Some(Self::User(old))) => Arc::make_mut(new).hash_password(Some(old)),
             (Self::User(new), _) => Arc::make_mut(new).hash_password(None),
+            (Self::Settings(new), _) => {
+                Arc::make_mut(new).default_region.iter_mut().for_each(|code| code.make_ascii_uppercase());
+                Ok(())
+            }
             _ => Ok(()),
         }
+    }
+
+    /// Documents are compared and exported as values, and a recipient's raw data may be none, as with `1e999`.
+    fn if_comparable(self) -> Result<Self, JsonError> {
+        if matches!(self, Self::Topic(_) | Self::Settings(_))
+            && let Err(error) = serde_path_to_error::serialize(&self, serde_json::value::Serializer)
+        {
+            let cause = format!("in a recipient's data: {}", error.inner());
+            return Err(JsonError::Invalid(Invalid::new(error.path(), cause)));
+        }
+        Ok(self)
     }
 
     pub fn to_value(&self) -> serde_json::Value {

@@ -12,11 +12,11 @@ pub struct Links {
 }
 
 impl Catalog {
-    pub fn receipt_token(&self, channel: &Name) -> String {
+    fn receipt_token(&self, channel: &Name) -> String {
         hex::encode(self.cipher.keyed_hash([&b"receipts"[..], channel.as_bytes()]))
     }
 
-    pub fn receipt_url(&self, channel: &Name) -> Option<String> {
+    pub(super) fn receipt_url(&self, channel: &Name) -> Option<String> {
         let base = self.links.public_url.as_ref()?;
         Some(format!("{base}/v1/receipts/{channel}/{}", self.receipt_token(channel)))
     }

@@ -68,6 +68,11 @@ impl Snapshot {
         self.entries.get(id).map(|entry| &entry.document)
     }
 
+    /// Contacts are shared, so whoever is limited to `apps` needs one of them to have `"contacts": true`.
+    pub fn opens_contacts_to(&self, apps: Option<&[Name]>) -> bool {
+        apps.is_none_or(|apps| apps.iter().any(|name| self.apps.get(name).is_some_and(|app| app.contacts)))
+    }
+
     /// An entry that cannot be used is still listed, so that it can be mended.
     pub(super) fn put(&mut self, id: &Id, entry: Entry, catalog: &Catalog) -> Result<(), Invalid> {
         self.entries.insert(id.clone(), entry.clone());

@@ -89,7 +89,7 @@ fn validate_route(route: &Route, snapshot: &Snapshot) -> Result<(), Invalid> {
 
 fn validate_template(template: &Template) -> Result<(), Invalid> {
     let require_type = |kind: &str, field: &str| {
-        let cause = format_args!("expected a provider type: {}", PROVIDER_TYPES.join(", ")).to_string();
+        let cause = format!("expected a provider type: {}", PROVIDER_TYPES.join(", "));
         require(PROVIDER_TYPES.contains(&kind), field, cause)
     };
     let validate_options = |options: &Options| {
@@ -140,9 +140,7 @@ fn validate_recipients(
 ) -> Result<(), Invalid> {
     require(!to.0.is_empty(), field, "name at least one recipient, or leave it out")?;
     each(field, &to.0, |recipient| {
-        let is_one = recipient.address.is_some() != recipient.contact.is_some();
-        require(is_one, "", "give exactly one of address and contact")?;
-        recipient.data.iter().try_for_each(|data| data.check_depth("data"))?;
+        recipient.validate()?;
         let Some(address) = &recipient.address else { return Ok(()) };
         let region = snapshot.settings.default_region.as_deref();
         let channels = channels.iter().filter_map(|name| snapshot.channels.get(*name));

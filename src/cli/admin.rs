@@ -59,15 +59,12 @@ impl Command {
 async fn set_password(config: &Config, name: &Name, password: &str, may_create: bool) -> anyhow::Result<()> {
     let Installation { store, catalog } = Installation::open(config).await?;
     catalog.seed().await?;
+    let exists = catalog.snapshot().users.contains_key(name);
+    ensure!(exists || may_create, "there is no user:{name}; --create makes one, as an admin");
     let id = Id::new(Kind::User, name);
     let edit = |snapshot: &Snapshot| {
-        let new_admin = may_create.then_some(User { role: Role::Admin, apps: None, password: None });
-        let user = snapshot
-            .users
-            .get(name)
-            .map(|user| User::clone(user))
-            .or(new_admin)
-            .ok_or_else(|| id.missing())?;
+        let new_admin = User { role: Role::Admin, apps: None, password: None };
+        let user = snapshot.users.get(name).map_or(new_admin, |user| User::clone(user));
         Ok(vec![Edit::put(
             id.clone(),
             Document::User(User { password: Some(password.into()), ..user }.into()),

@@ -55,6 +55,10 @@ impl Arguments {
         let answer =
             client.call(request.json(&document)).await.map_err(|error| match error.downcast_ref() {
                 Some(Refused(problem)) if !problem.errors.is_empty() => self.locate(&problem.errors, &text),
+                Some(Refused(problem)) if problem.status == 409 && self.prune => {
+                    error.context("nothing was changed; --prune deletes what the file's sections do not name")
+                }
+                Some(Refused(problem)) if problem.status < 500 => error.context("nothing was changed"),
                 _ => error,
             })?;
         if self.server.json {

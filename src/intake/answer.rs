@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use super::Intake;
-use crate::model::{Delivery, DeliveryId, MessageId, Name, Status};
+use crate::model::{Delivery, DeliveryId, MessageId, Name, Status, hide_contact_address};
 use crate::store::Result;
 use crate::store::ledger::{Acceptance, Prepared};
 
@@ -53,7 +53,7 @@ impl From<&Delivery> for AcceptedDelivery {
 
 impl AcceptedDelivery {
     pub fn hide_contact_address(&mut self) {
-        self.to.take_if(|_| self.contact.is_some());
+        hide_contact_address(&mut self.to, self.contact.as_ref());
     }
 
     fn has_outcome(&self) -> bool {

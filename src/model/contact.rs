@@ -49,6 +49,11 @@ impl Contact {
     }
 }
 
+/// A topic can send to contacts for an app that has no access to them, and must not show it their addresses.
+pub fn hide_contact_address(to: &mut Option<String>, contact: Option<&Name>) {
+    to.take_if(|_| contact.is_some());
+}
+
 /// From `from` up to `to` on the contact's clock, across midnight if `to` is the earlier.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

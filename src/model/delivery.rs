@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use super::{DeliveryId, MessageId, Name, OutcomeClass, Priority, Target, Time};
+use super::{DeliveryId, Hash, MessageId, Name, OutcomeClass, Priority, Target, Time};
 use crate::coded_enum;
 
 coded_enum! {
@@ -41,17 +41,6 @@ coded_enum! {
         /// A pull consumer has received it.
         Ack = 8 "ack",
     }
-}
-
-/// A digest that identifies a lane, a dedup key or a request.
-pub type Hash = [u8; 16];
-
-pub fn hash_of<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Hash {
-    let mut hasher = blake3::Hasher::new();
-    for part in parts {
-        hasher.update(&(part.len() as u32).to_le_bytes()).update(part);
-    }
-    *hasher.finalize().as_bytes().first_chunk().expect("a BLAKE3 hash has 32 bytes")
 }
 
 #[derive(Debug, Clone)]

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::str::FromStr;
 
 use serde::de::{self, DeserializeOwned, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -11,7 +12,7 @@ use utoipa::openapi::schema::{ObjectBuilder, Schema, SchemaType};
 use super::Invalid;
 
 /// Well below what the JSON parser and the template engine can take.
-pub const MAX_DEPTH: usize = 64;
+const MAX_DEPTH: usize = 64;
 
 #[derive(Debug, thiserror::Error)]
 pub enum JsonError {
@@ -35,7 +36,39 @@ pub fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, JsonError> {
     let path = tracked.err().map(|error| error.path().to_string()).filter(|path| path != ".");
     let position = format!(" at line {} column {}", error.line(), error.column());
     let cause: String = error.to_string().trim_end_matches(&position).chars().take(600).collect();
-    Err(JsonError::Invalid(Invalid::new(path.unwrap_or_default(), cause)))
+    Err(JsonError::Invalid(Invalid::new(path.unwrap_or_default(), without_rust_type(cause))))
+}
+
+fn without_rust_type(cause: String) -> String {
+    match cause.rsplit_once(", expected ") {
+        Some((found, "u16" | "u32" | "u64" | "usize" | "i64")) => {
+            format!("{found}, expected a whole number in range")
+        }
+        Some((found, "f64")) => format!("{found}, expected a number"),
+        _ => cause,
+    }
+}
+
+/// Parses a string where it lies. `expected` is for the error if the value is no string.
+pub fn from_string<'de, D: Deserializer<'de>, T: FromStr<Err: fmt::Display>>(
+    deserializer: D,
+    expected: &'static str,
+) -> Result<T, D::Error> {
+    struct Parsed<T>(&'static str, PhantomData<T>);
+
+    impl<T: FromStr<Err: fmt::Display>> Visitor<'_> for Parsed<T> {
+        type Value = T;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str(self.0)
+        }
+
+        fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+            text.parse().map_err(E::custom)
+        }
+    }
+
+    deserializer.deserialize_str(Parsed(expected, PhantomData))
 }
 
 /// Reads an array, and stops as soon as it has more than `limit` items.
@@ -134,6 +167,13 @@ pub fn to_bytes(value: &impl Serialize) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_wrong_type_is_named_in_plain_words() {
+        let cause = |text: &str| parse::<crate::model::RateLimit>(text.as_bytes()).unwrap_err().to_string();
+        assert!(cause(r#"{"count": "5"}"#).ends_with("expected a whole number in range"));
+        assert!(cause(r#"{"per": 5}"#).ends_with(r#"expected a duration such as "30s""#));
+    }
 
     #[test]
     fn depth_counts_brackets_outside_strings_only() {

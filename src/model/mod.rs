@@ -4,6 +4,7 @@ mod app;
 mod contact;
 mod delivery;
 pub mod filter;
+mod hash;
 mod id;
 mod invalid;
 pub mod json;
@@ -21,6 +22,7 @@ mod time;
 pub use app::*;
 pub use contact::*;
 pub use delivery::*;
+pub use hash::*;
 pub use id::*;
 pub use invalid::*;
 pub use message::*;
@@ -37,6 +39,9 @@ pub use time::*;
 #[macro_export]
 macro_rules! string_form {
     ($type:ty, $name:literal, $schema:expr) => {
+        $crate::string_form!($type, $name, "a string", $schema);
+    };
+    ($type:ty, $name:literal, $expected:literal, $schema:expr) => {
         impl serde::Serialize for $type {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)
@@ -45,7 +50,7 @@ macro_rules! string_form {
 
         impl<'de> serde::Deserialize<'de> for $type {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+                $crate::model::json::from_string(deserializer, $expected)
             }
         }
 

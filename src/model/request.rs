@@ -11,12 +11,14 @@ use utoipa::openapi::schema::{ArrayBuilder, ObjectBuilder, OneOfBuilder, Schema,
 use utoipa::openapi::{Ref, RefOr};
 
 use super::json::{self, RawJson};
-use super::{Format, Name, Options, Priority, Span, Tags, Time};
+use super::{Format, Invalid, Name, Options, Priority, Span, Tags, Time, require};
 
 pub const MAX_MESSAGE_BYTES: usize = 1 << 20;
 pub const MAX_BATCH_BYTES: usize = 16 << 20;
 pub const MAX_BATCH_MESSAGES: usize = 1_000;
 pub const MAX_DELIVERIES_PER_REQUEST: usize = 10_000;
+/// The scanner reads hundreds of deliveries at once, before it knows their sizes.
+const MAX_RECIPIENT_DATA_BYTES: usize = 64 << 10;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -108,6 +110,25 @@ pub struct Recipient {
     pub contact: Option<Name>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub data: Option<RawJson>,
+}
+
+impl Recipient {
+    pub fn validate(&self) -> Result<(), Invalid> {
+        require(
+            self.address.is_some() != self.contact.is_some(),
+            "",
+            "give exactly one of address and contact",
+        )?;
+        let Some(data) = &self.data else { return Ok(()) };
+        let fits = data.get().len() <= MAX_RECIPIENT_DATA_BYTES;
+        require(fits, "data", format_args!("at most {MAX_RECIPIENT_DATA_BYTES} bytes for one recipient"))?;
+        require(
+            data.get().starts_with('{'),
+            "data",
+            "must be an object, whose keys overlay the message's data",
+        )?;
+        data.check_depth("data")
+    }
 }
 
 /// One recipient or a list, each an address or an object.

@@ -55,6 +55,9 @@ pub struct Filter {
     /// The whole reason, as a group of dead letters gives it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// For whoever may not see contacts' addresses, and could otherwise spell one out by searching for it.
+    #[serde(skip)]
+    pub hides_contact_addresses: bool,
 }
 
 fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<TagPair>, D::Error> {
@@ -71,16 +74,16 @@ fn one_or_more<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<TagPair
 impl Filter {
     /// Whether [`Self::confirms`] has anything to decide.
     pub fn needs_confirming(&self) -> bool {
-        self.q.is_some() || !self.tag.is_empty()
+        self.q.is_some() || !self.tag.is_empty() || self.hides_contact_addresses && self.to.is_some()
     }
 
     /// Decides text and tags, by which SQL and the search index only narrow the candidates.
     pub fn confirms(&self, message: &MessageText, delivery: &Delivery) -> bool {
-        self.tag.iter().all(|tag| message.message.tags.get(&tag.key) == Some(&tag.value))
-            && self
-                .q
-                .as_ref()
-                .is_none_or(|q| message.text.contains(&q.0) || own_text(delivery).contains(&q.0))
+        let is_hidden = self.hides_contact_addresses && delivery.contact.is_some();
+        let own = || if is_hidden { data_text(delivery) } else { own_text(delivery) };
+        !(is_hidden && self.to.is_some())
+            && self.tag.iter().all(|tag| message.message.tags.get(&tag.key) == Some(&tag.value))
+            && self.q.as_ref().is_none_or(|q| message.text.contains(&q.0) || own().contains(&q.0))
     }
 }
 
@@ -227,6 +230,11 @@ impl From<Message> for MessageText {
 pub fn own_text(delivery: &Delivery) -> String {
     let mut text = String::new();
     delivery.to.iter().for_each(|address| push_part(&mut text, address));
+    text + &data_text(delivery)
+}
+
+fn data_text(delivery: &Delivery) -> String {
+    let mut text = String::new();
     visible_data(delivery).iter().for_each(|data| push_values(&mut text, data));
     text
 }

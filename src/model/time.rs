@@ -72,7 +72,8 @@ impl FromStr for Time {
     }
 }
 
-string_form!(Time, "Time", |schema| schema.format(Some(SchemaFormat::KnownFormat(KnownFormat::DateTime))));
+string_form!(Time, "Time", "an RFC 3339 time", |schema| schema
+    .format(Some(SchemaFormat::KnownFormat(KnownFormat::DateTime))));
 
 /// A duration written as a whole number and a unit: `250ms`, `30s`, `5m`, `2h`, `3d`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
@@ -125,7 +126,9 @@ impl FromStr for Span {
     }
 }
 
-string_form!(Span, "Duration", |schema| schema.pattern(Some("^[0-9]+(ms|s|m|h|d)$")).examples(["30s"]));
+string_form!(Span, "Duration", r#"a duration such as "30s""#, |schema| schema
+    .pattern(Some("^[0-9]+(ms|s|m|h|d)$"))
+    .examples(["30s"]));
 
 #[cfg(test)]
 mod tests {

@@ -5,13 +5,14 @@ mod test_send;
 
 use actix_web::web::{Data, Json};
 use actix_web::{HttpResponse, get};
-use serde::Serialize;
-use utoipa::ToSchema;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
-use super::{ApiError, ApiResult, Caller, Page, PageQuery, Path, Query, Role, ServiceConfig, page_size};
+use super::named::definitions_named;
+use super::{ApiError, ApiResult, Caller, Page, Path, Query, Role, ServiceConfig, page_size};
 use crate::catalog::{Catalog, Kind};
 use crate::dispatch::{ChannelStatus, Dispatcher, NodeStatus};
-use crate::model::{Name, Time};
+use crate::model::{Health, Name, Time};
 use crate::telemetry::{Dependency, DependencyStatus};
 
 pub fn routes(config: &mut ServiceConfig) {
@@ -82,20 +83,37 @@ async fn list_nodes(caller: Caller, dispatcher: Data<Dispatcher>) -> ApiResult<J
     Ok(Json(Page { items: dispatcher.nodes().await?, next: None }))
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct StatusQuery {
+    /// Part of a name, in any case.
+    q: Option<String>,
+    /// Only channels that are paused or not healthy.
+    #[serde(default)]
+    troubled: bool,
+    /// The `next` of the page before.
+    cursor: Option<String>,
+    #[param(minimum = 1, maximum = 1000, default = 100)]
+    limit: Option<u32>,
+}
+
 /// Every channel's health and backlog, by name
-#[utoipa::path(tag = "Channels", params(PageQuery), responses((status = 200, body = Page<ChannelStatus>)))]
+#[utoipa::path(tag = "Channels", params(StatusQuery), responses((status = 200, body = Page<ChannelStatus>)))]
 #[get("/v1/channel-statuses")]
 async fn list_channel_statuses(
     caller: Caller,
     catalog: Data<Catalog>,
     dispatcher: Data<Dispatcher>,
-    query: Query<PageQuery>,
+    Query(query): Query<StatusQuery>,
 ) -> ApiResult<Json<Page<ChannelStatus>>> {
     caller.require(Role::Viewer)?;
-    let (size, snapshot) = (page_size(query.0.limit)?, catalog.snapshot());
-    let names = snapshot.of_kind(Kind::Channel).map(|(name, _)| name.clone());
-    let page = names.filter(|name| Some(&**name) > query.0.cursor.as_deref()).take(size + 1);
-    let statuses = dispatcher.channel_statuses(page).await?;
+    let (size, snapshot) = (page_size(query.limit)?, catalog.snapshot());
+    let names =
+        definitions_named(&snapshot, Kind::Channel, query.q, query.cursor).map(|(name, _)| name.clone());
+    let most = if query.troubled { usize::MAX } else { size + 1 };
+    let mut statuses = dispatcher.channel_statuses(names.take(most)).await?;
+    statuses.retain(|status| !query.troubled || status.paused || status.health != Health::Healthy);
     Ok(Json(Page::of(statuses.into_iter().map(|status| (status.name.clone(), status)), size)))
 }
 

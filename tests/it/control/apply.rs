@@ -92,7 +92,9 @@ async fn pruning_keeps_to_the_sections_of_the_file() {
     let belfry = with_variables("http://127.0.0.1:9").await;
     pipe(&belfry, "apply -", FILE).await.expect(0);
     let only_log = "channels:\n  log:\n    provider: {type: log}\napps:\n";
-    pipe(&belfry, "apply - --prune", only_log).await.fails_with("channel:hook is held by route:alerts");
+    pipe(&belfry, "apply - --prune", only_log)
+        .await
+        .fails_with("do not name: channel:hook is held by route:alerts");
     pipe(&belfry, "apply - --prune", &format!("{only_log}routes:\n")).await.expect(0);
     for (kind, names) in [("channels", ["log"]), ("apps", ["default"]), ("users", ["li"])] {
         assert_eq!(column(&belfry.get(&format!("/v1/{kind}")).await.ok(), "name"), names);

@@ -120,7 +120,7 @@ async fn admin_recovers_the_token_and_a_password() {
     let li = belfry.sign_in(json!({"user": "li", "password": password.trim()})).await;
     li.get("/v1/users").await.expect(403);
     session.get("/v1/channels").await.expect(401);
-    run(&belfry, "admin password root").await.fails_with("there is no user:root");
+    run(&belfry, "admin password root").await.fails_with("there is no user:root; --create");
     pipe(&belfry, "admin password root --create --stdin", "a long password\r\n").await.expect(0);
     belfry.sign_in(json!({"user": "root", "password": "a long password"})).await.get("/v1/users").await.ok();
 

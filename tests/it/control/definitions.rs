@@ -142,6 +142,7 @@ async fn an_invalid_definition_names_its_field() {
         ("topics/x", topic("filter", json!({"type": "paid"})), "subscriptions[0].filter.type"),
         ("topics/x", topic("template", json!("gone")), "subscriptions[0].template"),
         ("topics/x", topic("to", json!([{}])), "subscriptions[0].to[0]"),
+        ("topics/x", topic("to", json!({"address": "li", "data": 1})), "subscriptions[0].to[0].data"),
         ("templates/x", json!({"body": "{% if %}"}), "body"),
         ("templates/x", json!({"variants": [{"provider": "pigeon"}]}), "variants[0].provider"),
         ("apps/x", json!({"targets": ["receive:log"]}), "targets[0]"),
@@ -153,6 +154,16 @@ async fn an_invalid_definition_names_its_field() {
         ("settings", json!({"normal_pool": 0}), "normal_pool"),
     ] {
         belfry.put(&format!("/v1/{place}"), document).await.invalid(field);
+    }
+    for data in ["1e999", r#""\ud800""#, &format!("{}{}", "[".repeat(200), "]".repeat(200))] {
+        let to = json!({"address": "li", "data": {"n": "DATA"}});
+        for (place, document, field) in [
+            ("topics/x", topic("to", to.clone()), "subscriptions[0].to"),
+            ("settings", json!({"alert_channel": "log", "alert_to": to}), "alert_to"),
+        ] {
+            let body = document.to_string().replace(r#""DATA""#, data);
+            belfry.raw("PUT", &format!("/v1/{place}"), body).await.invalid(field);
+        }
     }
 }
 
@@ -254,6 +265,24 @@ async fn lists_come_in_pages() {
 }
 
 #[tokio::test]
+async fn statuses_are_narrowed_before_they_are_paged() {
+    let belfry = Belfry::start().await;
+    for (name, paused) in [("a", false), ("b", false), ("x1", true), ("X2", false), ("y", true)] {
+        let channel = json!({"provider": {"type": "log"}, "paused": paused});
+        belfry.put(&format!("/v1/channels/{name}"), channel).await.ok();
+    }
+    for (query, names, next) in [
+        ("q=x", &["X2", "x1"][..], None),
+        ("troubled=true&limit=1", &["x1"], Some("x1")),
+        ("troubled=true&cursor=x1", &["y"], None),
+    ] {
+        let page = belfry.get(&format!("/v1/channel-statuses?{query}")).await.ok();
+        assert_eq!(column(&page, "name"), names, "{query}");
+        assert_eq!(page["next"].as_str(), next, "{query}");
+    }
+}
+
+#[tokio::test]
 async fn each_save_of_a_template_is_a_revision() {
     let belfry = Belfry::start().await;
     for body in ["one", "two", "two"] {
@@ -275,6 +304,13 @@ async fn a_sample_event_is_matched_against_stored_or_unsaved_subscriptions() {
     );
     let unsaved = json!({"event": event, "subscriptions": [above("draft", 49)]});
     assert_eq!(belfry.post("/v1/topics/new/match", unsaved).await.ok()["subscriptions"], json!(["draft"]));
+
+    let many = vec![0; 70_000];
+    let wide = json!({"name": "wide", "channel": "log", "filter": {"data": many}});
+    belfry
+        .post("/v1/topics/o/match", json!({"event": {"data": many}, "subscriptions": [wide]}))
+        .await
+        .invalid("event");
 }
 
 #[tokio::test]
