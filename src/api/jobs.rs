@@ -9,13 +9,13 @@ use tokio::time::Instant;
 use utoipa::{IntoParams, ToSchema};
 
 use super::messages::{bounded_wait, refused};
-use super::page::position_before;
+use super::page::{parse_cursor, position_before};
 use super::{
     ApiError, ApiResult, Body, Caller, Page, PageQuery, Path, Query, Role, ServiceConfig, audit, page_size,
 };
 use crate::intake::Refusal;
 use crate::jobs::sheet::SheetError;
-use crate::jobs::{Author, Job, JobError, JobKind, JobProblem, JobRequest, JobStatus, Jobs, Sample};
+use crate::jobs::{Author, Job, JobError, JobKind, JobProblem, JobRequest, JobStatus, Jobs, Outlook};
 use crate::model::{JobId, Span};
 use crate::store::Store;
 
@@ -84,8 +84,8 @@ struct NewJob {
     job: Job,
     /// The first few so far.
     problems: Vec<JobProblem>,
-    /// Of a broadcast that is not sensitive: the first rows' messages.
-    samples: Vec<Sample>,
+    #[serde(flatten)]
+    outlook: Outlook,
 }
 
 /// Start a job
@@ -105,7 +105,7 @@ async fn create_job(
 ) -> ApiResult<HttpResponse> {
     let deadline = Instant::now() + bounded_wait(query.0.wait.or(request.dry_run.then_some(DRY_RUN_WAIT)))?;
     let by = author(&caller, request.kind)?;
-    let (mut job, samples) = jobs.create(request, by).await?;
+    let (mut job, outlook) = jobs.create(request, by).await?;
     if !job.dry_run {
         audit(&store, &caller, job.kind.as_str(), job.id, None).await;
     }
@@ -116,7 +116,7 @@ async fn create_job(
     }
     let problems = jobs.problems(job.id, 0, PROBLEMS_IN_REPLY).await.unwrap_or_default();
     let problems = problems.into_iter().map(|(_, problem)| problem).collect();
-    Ok(HttpResponse::Accepted().json(NewJob { job, problems, samples }))
+    Ok(HttpResponse::Accepted().json(NewJob { job, problems, outlook }))
 }
 
 /// List jobs, newest first
@@ -151,7 +151,7 @@ async fn list_job_problems(
     Query(page): Query<PageQuery>,
 ) -> ApiResult<Json<Page<JobProblem>>> {
     visible_job(&caller, &jobs, id).await?;
-    let (size, after) = (page_size(page.limit)?, position_before(page.cursor.as_deref().or(Some("0")))?);
+    let (size, after) = (page_size(page.limit)?, parse_cursor(page.cursor.as_deref())?.unwrap_or(0));
     Ok(Json(Page::of(jobs.problems(id, after, size + 1).await?, size)))
 }
 

@@ -1,5 +1,6 @@
-//! Removes one person from contacts, uploads and history.
+//! Removes one person from contacts, the audit log, uploads and history.
 
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use super::run::{MAX_STEP, Run};
@@ -9,6 +10,7 @@ use crate::history::Filter;
 use crate::model::{DeliveryId, Name, Time};
 use crate::providers::normalize_address;
 use crate::store::Result;
+use crate::store::control::AuditFilter;
 
 const WAIT_FOR_CALLS: Duration = Duration::from_millis(200);
 /// A shorter id could equal some other value in somebody else's row.
@@ -44,7 +46,7 @@ impl Person<'_> {
         // First what could send to them again, so that the search that follows misses nothing.
         if !run.job.dry_run && run.job.step == 0 {
             match self {
-                Self::Contact(name) => _ = run.jobs.catalog.delete_contact(name).await?,
+                Self::Contact(name) => remove_contact(run.jobs, name).await?,
                 Self::Address(address) => remove_from_contacts(run.jobs, address).await?,
             }
             remove_from_uploads(run).await?;
@@ -90,6 +92,23 @@ impl Person<'_> {
     }
 }
 
+/// A contact's name can be an address itself, so the audit log keeps what was done and loses to whom.
+async fn remove_contact(jobs: &Jobs, name: &Name) -> Result<()> {
+    jobs.catalog.delete_contact(name).await?;
+    let subject = format!("contact:{name}");
+    loop {
+        let filter = AuditFilter { actor: None, action: None, subject: Some(&subject), before: i64::MAX };
+        let entries = jobs.store.read().await?.audit(filter, MAX_STEP).await?;
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let positions: Vec<_> = entries.iter().map(|(position, _)| *position).collect();
+        let mut transaction = jobs.store.write().await?;
+        transaction.replace_audit_subjects(&positions, "contact:(erased)").await?;
+        transaction.commit().await?;
+    }
+}
+
 async fn remove_from_contacts(jobs: &Jobs, address: &str) -> Result<()> {
     let address = canonical(address, jobs.catalog.snapshot().settings.default_region.as_deref());
     let mut after = Some(String::new());
@@ -127,6 +146,7 @@ async fn remove_from_uploads(run: &Run<'_>) -> Result<(), JobError> {
                     transaction.put_upload_chunk(upload, position, jobs.seal(&rows)).await?;
                 }
                 transaction.commit().await?;
+                jobs.upload_edits.fetch_add(1, SeqCst);
             }
             position += 1;
             run.sleep(Duration::ZERO).await?;

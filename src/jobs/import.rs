@@ -22,7 +22,14 @@ pub struct Import<'a> {
 type Parts = Vec<(&'static str, usize)>;
 
 impl Import<'_> {
-    pub async fn open(&self, jobs: &Jobs) -> Result<(Table, Parts), JobError> {
+    /// The file's columns that are no part of a contact.
+    pub async fn ignored_columns(&self, jobs: &Jobs) -> Result<Vec<String>, JobError> {
+        let (Table { header, key, .. }, parts) = self.open(jobs).await?;
+        let is_read = |position| position == key || parts.iter().any(|part| part.1 == position);
+        Ok(header.names().into_iter().filter(|name| !header.position(name).is_some_and(is_read)).collect())
+    }
+
+    async fn open(&self, jobs: &Jobs) -> Result<(Table, Parts), JobError> {
         let table = Table::open(jobs, self.upload, "contact_column", self.column).await?;
         let known: Vec<_> = ADDRESS_KINDS.iter().chain(&SETTINGS).copied().collect();
         for (part, column) in self.columns.into_iter().flatten() {
@@ -34,10 +41,12 @@ impl Import<'_> {
             )?;
             table.header.locate(column).map_err(|fault| fault.under(&field))?;
         }
-        let column_of =
-            |part| self.columns.and_then(|columns| columns.get(part)).map_or(part, String::as_str);
-        let parts: Parts =
-            known.iter().filter_map(|part| Some((*part, table.header.position(column_of(*part))?))).collect();
+        // In the plural too, since an opt-out that goes unread is a promise broken.
+        let position_of = |part: &str| match self.columns.and_then(|columns| columns.get(part)) {
+            Some(column) => table.header.position(column),
+            None => table.header.position(part).or_else(|| table.header.position(&format!("{part}s"))),
+        };
+        let parts: Parts = known.iter().filter_map(|part| Some((*part, position_of(part)?))).collect();
         require(
             !parts.is_empty(),
             "columns",
@@ -88,20 +97,20 @@ fn merge(
         .map(|(part, position)| (*part, row.cell(*position)))
         .filter(|(_, value)| !value.is_empty())
     {
-        let fault = |cause| Invalid::new(part, cause);
         match part {
             "locale" => contact.locale = Some(value.into()),
             "time_zone" => contact.time_zone = Some(value.into()),
             "quiet_hours" => {
                 contact.quiet_hours =
-                    Some(quiet_hours(value).ok_or(fault("expected hours such as 22:00-07:00"))?)
+                    Some(quiet_hours(value).ok_or(Invalid::new(part, "expected hours such as 22:00-07:00"))?)
             }
             "opt_out" => {
                 let snapshot = jobs.catalog.snapshot();
                 for category in value.split([',', ';', '|', ' ']).filter(|category| !category.is_empty()) {
                     // "yes" would otherwise pass for an opt-out, and stop nothing.
                     let known = snapshot.categories.keys().find(|known| known.eq_ignore_ascii_case(category));
-                    contact.opt_out.push(known.ok_or(fault("expected the names of categories"))?.clone());
+                    let unknown = || Invalid::new(part, format_args!("there is no category {category:.64}"));
+                    contact.opt_out.push(known.ok_or_else(unknown)?.clone());
                 }
             }
             kind => _ = contact.addresses.insert(kind.into(), value.into()),

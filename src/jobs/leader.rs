@@ -1,4 +1,4 @@
-//! The leading node's part: running every job that is due, and removing what is no longer needed.
+//! The leading node's part: running every job that is due.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,13 +11,12 @@ use tokio_util::sync::CancellationToken;
 use super::request::Task;
 use super::run::Run;
 use super::{JobError, JobStatus, Jobs, Plan, deliveries};
+use crate::history::Filter;
 use crate::model::{JobId, Time};
 use crate::store::{Result, StoreError};
 
 /// How soon a job that another node made or changed is noticed.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
-const TIDY_INTERVAL: Duration = Duration::from_secs(30);
-const PAUSE_BETWEEN_DELETES: Duration = Duration::from_millis(10);
 
 type Runs = HashMap<JobId, (CancellationToken, JoinHandle<()>)>;
 
@@ -93,7 +92,7 @@ impl Jobs {
 
     async fn resume_run(&self, id: JobId, stop: CancellationToken) -> Result<(), JobError> {
         // The job may have been made on a node that knows of newer configuration.
-        self.catalog.refresh().await?;
+        let snapshot = self.catalog.refresh().await?;
         let mut conn = self.store.read().await?;
         let (job, sealed) = conn
             .job(id)
@@ -104,54 +103,15 @@ impl Jobs {
         drop(conn);
         let plan: Plan = self.unseal(&sealed)?;
         let mut run = Run::new(self, &plan, job, stop);
+        let hides_contact_addresses = !snapshot.opens_contacts_to(plan.by.apps.as_deref());
+        let confined = |filter| Filter { hides_contact_addresses, ..filter };
         match plan.request.task()? {
-            Task::Redrive(filter) => deliveries::redrive(&mut run, &filter).await,
-            Task::Cancel(filter) => deliveries::cancel(&mut run, &filter).await,
+            Task::Redrive(filter) => deliveries::redrive(&mut run, &confined(filter)).await,
+            Task::Cancel(filter) => deliveries::cancel(&mut run, &confined(filter)).await,
             Task::Replay(replay) => replay.run(&mut run).await,
             Task::Broadcast(broadcast) => broadcast.run(&mut run).await,
             Task::Import(import) => import.run(&mut run).await,
             Task::Erase(person) => person.erase(&mut run).await,
         }
-    }
-
-    async fn keep_tidy(&self, mut leads: watch::Receiver<bool>) {
-        while leads.wait_for(|leads| *leads).await.is_ok() {
-            if let Err(error) = self.tidy().await {
-                tracing::debug!(%error, "cannot remove old jobs and uploads");
-            }
-            tokio::time::sleep(TIDY_INTERVAL).await;
-        }
-    }
-
-    async fn tidy(&self) -> Result<()> {
-        let (now, mut conn) = (Time::now(), self.store.read().await?);
-        let spent = conn.jobs_with_spent_lists().await?;
-        let old = conn.old_jobs(now - self.catalog.snapshot().settings.retention.0).await?;
-        let expired = conn.uploads_expiring_by(now).await?;
-        drop(conn);
-        for id in spent {
-            let mut has_more = true;
-            while has_more {
-                let mut transaction = self.store.write().await?;
-                has_more = transaction.delete_job_lists(id).await?;
-                transaction.commit().await?;
-                tokio::time::sleep(PAUSE_BETWEEN_DELETES).await;
-            }
-        }
-        for id in old {
-            let mut transaction = self.store.write().await?;
-            transaction.delete_job(id).await?;
-            transaction.commit().await?;
-        }
-        for id in expired {
-            let mut has_more = true;
-            while has_more {
-                let mut transaction = self.store.write().await?;
-                has_more = transaction.give_up_upload(id).await? && transaction.shrink_upload(id).await?;
-                transaction.commit().await?;
-                tokio::time::sleep(PAUSE_BETWEEN_DELETES).await;
-            }
-        }
-        Ok(())
     }
 }

@@ -11,20 +11,21 @@ mod request;
 mod run;
 pub mod sheet;
 mod table;
+mod tidy;
 mod uploads;
 mod view;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, Notify};
 
-pub use self::broadcast::Sample;
 pub use self::request::JobRequest;
 use self::request::Task;
 pub use self::uploads::{NewUpload, Upload};
-pub use self::view::{Job, JobProblem};
+pub use self::view::{Job, JobProblem, Outlook};
 use crate::catalog::Catalog;
 use crate::dispatch::Dispatcher;
 use crate::history::{Filter, History};
@@ -100,12 +101,22 @@ pub struct Jobs {
     changed: Notify,
     /// A workbook's texts are held in memory, so one file is read at a time.
     reading: Arc<Mutex<()>>,
+    /// Rises when an erase changes an upload, so that running jobs drop the rows that they have read ahead.
+    upload_edits: AtomicU64,
 }
 
 /// In time order like other ids, but with chance in place of a node's slot and counter.
 fn fresh_id() -> i64 {
     let now = Time::now();
     fastrand::i64(first_id_at(now)..first_id_at(Time(now.0 + 1000)))
+}
+
+async fn require_room(transaction: &mut Conn, kind: JobKind) -> Result<(), JobError> {
+    if kind != JobKind::Cancel && transaction.running_jobs().await?.len() >= MAX_RUNNING {
+        let cause = format!("{MAX_RUNNING} jobs are running or scheduled; wait for one, or cancel one");
+        return Err(JobError::Conflict(cause));
+    }
+    Ok(())
 }
 
 impl Jobs {
@@ -116,17 +127,26 @@ impl Jobs {
         history: Arc<History>,
         dispatcher: Arc<Dispatcher>,
     ) -> Self {
-        Self { store, catalog, intake, history, dispatcher, changed: Notify::new(), reading: Arc::default() }
+        Self {
+            store,
+            catalog,
+            intake,
+            history,
+            dispatcher,
+            changed: Notify::new(),
+            reading: Arc::default(),
+            upload_edits: AtomicU64::new(0),
+        }
     }
 
-    /// Checks the request and stores the job. For a broadcast it also gives the first messages.
-    pub async fn create(&self, mut request: JobRequest, by: Author) -> Result<(Job, Vec<Sample>), JobError> {
+    /// Checks the request and stores the job.
+    pub async fn create(&self, mut request: JobRequest, by: Author) -> Result<(Job, Outlook), JobError> {
         let snapshot = self.catalog.refresh().await?;
         if let Some(message) = &mut request.message {
             let template = message.template.as_ref().and_then(|name| snapshot.templates.get(name));
             message.sensitive |= template.is_some_and(|live| live.definition.sensitive);
         }
-        let (mut samples, mut addresses, task) = (Vec::new(), Vec::new(), request.task()?);
+        let (mut outlook, mut addresses, task) = (Outlook::default(), Vec::new(), request.task()?);
         if let Some(id) = request.upload {
             self.upload(id)
                 .await?
@@ -137,17 +157,13 @@ impl Jobs {
             Task::Redrive(_) | Task::Cancel(_) => {}
             Task::Replay(replay) => _ = replay.locate(self)?,
             Task::Broadcast(broadcast) => {
-                samples = broadcast.try_out(self, &by.sender(), request.dry_run).await?
+                outlook.samples = broadcast.try_out(self, &by.sender(), request.dry_run).await?
             }
-            Task::Import(import) => _ = import.open(self).await?,
+            Task::Import(import) => outlook.ignored_columns = import.ignored_columns(self).await?,
             Task::Erase(person) => addresses = person.addresses(self).await?,
         }
         let mut transaction = self.store.write().await?;
-        if request.kind != JobKind::Cancel && transaction.running_jobs().await?.len() >= MAX_RUNNING {
-            return Err(JobError::Conflict(format!(
-                "{MAX_RUNNING} jobs are running or scheduled; wait for one, or cancel one"
-            )));
-        }
+        require_room(&mut transaction, request.kind).await?;
         if let Some(id) = request.upload
             && !transaction.lock_upload(id).await?
         {
@@ -156,7 +172,7 @@ impl Jobs {
         let job = self.add(&mut transaction, Plan { request, by, addresses }).await?;
         transaction.commit().await?;
         self.changed.notify_one();
-        Ok((job.into(), samples))
+        Ok((job.into(), outlook))
     }
 
     async fn add(&self, transaction: &mut Conn, plan: Plan) -> Result<JobRow> {
@@ -219,6 +235,9 @@ impl Jobs {
             && !job.dry_run;
         if job.status.is_final() && !recalls {
             return Err(JobError::Conflict(format!("the job is {}", job.status.as_str())));
+        }
+        if status == JobStatus::Running {
+            require_room(&mut transaction, job.kind).await?;
         }
         transaction.set_job_status(id, status, None, Time::now()).await?;
         if recalls && job.progress.done > 0 {

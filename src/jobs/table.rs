@@ -1,6 +1,7 @@
 //! An upload as a job works through it: row by row from the cursor, with no recipient served twice.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::run::Run;
 use super::sheet::{Header, Row};
@@ -13,10 +14,12 @@ pub struct Table {
     upload: UploadId,
     pub header: Header,
     /// The position of the column that says whom a row is for.
-    key: usize,
+    pub key: usize,
     total: u64,
-    /// The chunk that was read last, and its position.
-    chunk: (u32, Vec<Row>),
+    /// The chunk that was read last, without the header.
+    chunk: Vec<Row>,
+    /// Its position, and the count of edits to uploads when it was read.
+    read_at: (u32, u64),
     /// Hashes of those who have been served. A tree, since a hash table doubles in size as it grows.
     served: BTreeSet<i64>,
 }
@@ -28,18 +31,19 @@ pub fn no_upload() -> Invalid {
 impl Table {
     /// `column` is the key column's name, as the request gives it in `field`.
     pub async fn open(jobs: &Jobs, id: UploadId, field: &str, column: &str) -> Result<Self, JobError> {
+        let read_at = (0, jobs.upload_edits.load(SeqCst));
         let found = jobs.upload(id).await?.zip(jobs.upload_chunk(id, 0).await?);
         let (upload, mut head) = found.ok_or_else(no_upload)?;
         let (header, key) =
             Header::with_column(&head, &upload.origin, column).map_err(|fault| fault.under(field))?;
         let total = upload.rows + upload.head_rows - header.height as u64;
         head.drain(..header.height);
-        Ok(Self { upload: id, header, key, total, chunk: (0, head), served: BTreeSet::new() })
+        Ok(Self { upload: id, header, key, total, chunk: head, read_at, served: BTreeSet::new() })
     }
 
     /// The first few hundred.
     pub fn first_rows(&self) -> &[Row] {
-        &self.chunk.1
+        &self.chunk
     }
 
     /// Picks up where the job stands.
@@ -60,13 +64,15 @@ impl Table {
     pub async fn next_rows(&mut self, run: &mut Run<'_>, most: usize) -> Result<Vec<Row>, JobError> {
         let size = run.next_step().await?.min(most);
         let position = run.job.progress.parts_used;
-        if self.chunk.0 != position {
-            self.chunk =
-                (position, run.jobs.upload_chunk(self.upload, position).await?.ok_or_else(no_upload)?);
+        let wanted = (position, run.jobs.upload_edits.load(SeqCst));
+        if self.read_at != wanted {
+            self.chunk = run.jobs.upload_chunk(self.upload, position).await?.ok_or_else(no_upload)?;
+            self.chunk.drain(..if position == 0 { self.header.height } else { 0 });
+            self.read_at = wanted;
         }
-        let rest = self.chunk.1.iter_mut().skip(run.job.progress.offset);
+        let rest = self.chunk.iter_mut().skip(run.job.progress.offset);
         let rows: Vec<_> = rest.take(size).map(std::mem::take).collect();
-        run.advance(rows.len(), self.chunk.1.len());
+        run.advance(rows.len(), self.chunk.len());
         Ok(rows)
     }
 

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::broadcast::Sample;
 use super::{JobKind, JobStatus};
 use crate::model::{JobId, Time};
 use crate::store::jobs::JobRow;
@@ -58,6 +59,15 @@ impl From<JobRow> for Job {
             finished_at: job.status.is_final().then_some(job.updated_at),
         }
     }
+}
+
+/// What a look at its file shows before a job starts.
+#[derive(Debug, Default, Serialize, ToSchema)]
+pub struct Outlook {
+    /// Of a broadcast that is not sensitive: the first rows' messages.
+    pub samples: Vec<Sample>,
+    /// Of an import: the file's columns that are not read. `columns` says which part of a contact one holds.
+    pub ignored_columns: Vec<String>,
 }
 
 /// An item that was left out.

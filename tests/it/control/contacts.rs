@@ -31,7 +31,7 @@ async fn opt_outs(belfry: &Belfry) -> Value {
 #[tokio::test]
 async fn addresses_are_normalised_and_found_as_people_type_them() {
     let belfry = Belfry::start().await;
-    belfry.put("/v1/settings", json!({"default_region": "CN"})).await.ok();
+    belfry.put("/v1/settings", json!({"default_region": "cn"})).await.ok();
     let li = json!({"addresses": {"phone": "138 0000 0000", "email": "Li@Example.com"}});
     assert_eq!(belfry.put("/v1/contacts/u1", li).await.ok()["addresses"]["phone"], "+8613800000000");
     belfry.put("/v1/contacts/u2", json!({})).await.ok();
@@ -74,4 +74,33 @@ async fn the_page_saves_just_the_choices_that_it_showed() {
     let form = "wanted=news&shown=news&shown=offers&shown=bills&save=";
     assert!(belfry.anonymous().raw("POST", &link(&belfry).await, form).await.text.contains("saved"));
     assert_eq!(opt_outs(&belfry).await, json!(["offers", "retired"]));
+}
+
+#[tokio::test]
+async fn an_app_without_contacts_can_neither_read_nor_search_their_addresses() {
+    let (belfry, vendor) = (with_categories().await, Receiver::start().await);
+    vendor.answer(Answer::status(400).body("no topic lis-phone"));
+    belfry
+        .put("/v1/channels/push", json!({"provider": {"type": "ntfy", "base_url": vendor.url()}}))
+        .await
+        .ok();
+    belfry.put("/v1/contacts/li", json!({"addresses": {"ntfy": "lis-phone"}})).await.ok();
+    let subscription = json!({"name": "s", "channel": "push", "to": {"contact": "li"}});
+    belfry.put("/v1/topics/orders", json!({"subscriptions": [subscription]})).await.ok();
+    let shop = belfry.app("shop", json!({"targets": ["topic:orders"]})).await;
+    let operator = belfry.user("jo", json!({"role": "operator", "apps": ["shop"]})).await;
+    let id = shop.send_one(json!({"topic": "orders", "body": "Paid"})).await;
+    assert_eq!(belfry.ends_as(&id, "dead").await["attempts"][0]["reply"], "no topic lis-phone");
+
+    for path in [&format!("/v1/deliveries/{id}"), "/v1/deliveries", "/v1/deliveries.csv"] {
+        let shown = shop.get(path).await.text;
+        assert!(shown.contains(&id) && !shown.contains("lis-phone"), "{shown}");
+    }
+    for (field, value, found) in [("q", "paid", 1), ("q", "lis-", 0), ("to", "lis-phone", 0)] {
+        let query = format!("{field}={value}");
+        assert_eq!(belfry.deliveries_where(&query).await.len(), 1, "{query}");
+        assert_eq!(shop.deliveries_where(&query).await.len(), found, "{query}");
+        let count = json!({"kind": "redrive", "filter": {field: value}, "dry_run": true});
+        assert_eq!(operator.post("/v1/jobs", count).await.ok()["total"], found, "{query}");
+    }
 }

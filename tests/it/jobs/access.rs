@@ -2,7 +2,7 @@ use super::*;
 
 #[tokio::test]
 async fn a_job_reaches_no_further_than_whoever_made_it() {
-    let (belfry, receiver) = start(json!({"paused": true})).await;
+    let (belfry, receiver) = with_hook(json!({"paused": true})).await;
     belfry.webhook("private", &receiver, json!({})).await;
     let shop = belfry.app("shop", json!({"targets": ["channel:hook"]})).await;
     for client in [&shop, &belfry] {

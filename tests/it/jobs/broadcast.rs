@@ -9,7 +9,7 @@ async fn to_many(client: &Client, recipients: &[String]) -> Value {
 
 #[tokio::test]
 async fn the_preview_shows_what_the_broadcast_then_does() {
-    let (belfry, receiver) = start(json!({})).await;
+    let (belfry, receiver) = with_hook(json!({})).await;
     let template =
         json!({"body": "{{ greeting }} {{ firstName }}, code {{ code }}, {{ 10 // (parts | int) }} each"});
     belfry.put("/v1/templates/sale", template).await.ok();
@@ -47,7 +47,7 @@ async fn the_preview_shows_what_the_broadcast_then_does() {
 
 #[tokio::test]
 async fn a_broadcast_that_cannot_work_is_refused_at_once() {
-    let (belfry, _receiver) = start(json!({})).await;
+    let (belfry, _receiver) = with_hook(json!({})).await;
     belfry.put("/v1/templates/sale", json!({"body": "{{ name }}"})).await.ok();
     let request = to_many(&belfry, &recipients(2)).await;
     for (part, value, field, cause) in [
@@ -67,7 +67,7 @@ async fn a_broadcast_that_cannot_work_is_refused_at_once() {
 
 #[tokio::test]
 async fn a_broadcast_waits_for_its_channel_and_cancelling_it_leaves_nothing_to_send() {
-    let (belfry, receiver) = start(json!({"paused": true})).await;
+    let (belfry, receiver) = with_hook(json!({"paused": true})).await;
     let job = belfry.post("/v1/jobs", to_many(&belfry, &recipients(600)).await).await.expect(202);
     job_when(&belfry, &job, |job| job["done"] != 0).await;
     // Another job gets through the whole file meanwhile.
@@ -83,7 +83,7 @@ async fn a_broadcast_waits_for_its_channel_and_cancelling_it_leaves_nothing_to_s
 
 #[tokio::test]
 async fn a_broadcast_fails_without_using_up_rows_and_can_be_resumed() {
-    let (belfry, receiver) = start(json!({"paused": true})).await;
+    let (belfry, receiver) = with_hook(json!({"paused": true})).await;
     let mut request = to_many(&belfry, &recipients(40)).await;
     request["message"] = json!({"channel": "hook", "body": "Sale", "category": "news"});
     belfry.put("/v1/categories/news", json!({})).await.ok();
@@ -139,7 +139,7 @@ mod cluster {
     #[ignore = "needs MySQL"]
     async fn another_node_takes_over_a_dead_leaders_broadcast() {
         required_env("BELFRY_TEST_MYSQL_URL");
-        let (mut leader, receiver) = start(json!({"concurrency": 16})).await;
+        let (mut leader, receiver) = with_hook(json!({"concurrency": 16})).await;
         let job = start_and_hold(&leader, &receiver).await;
         leader.kill();
         receiver.answer(Answer::ok());

@@ -4,7 +4,7 @@ use super::*;
 
 #[tokio::test]
 async fn a_redrive_takes_each_dead_delivery_once_and_the_oldest_first() {
-    let (belfry, receiver) = start(json!({"concurrency": 1})).await;
+    let (belfry, receiver) = with_hook(json!({"concurrency": 1})).await;
     receiver.answer(Answer::status(422));
     belfry.post("/v1/messages", json!({"channel": "hook", "to": recipients(12), "body": "x"})).await.ok();
     belfry.post("/v1/messages", json!({"channel": "hook", "body": "x", "sensitive": true})).await.ok();
@@ -25,7 +25,7 @@ async fn a_redrive_takes_each_dead_delivery_once_and_the_oldest_first() {
 
 #[tokio::test]
 async fn a_job_keeps_its_pace_and_its_place_over_a_pause_and_a_restart() {
-    let (mut belfry, receiver) = start(json!({})).await;
+    let (mut belfry, receiver) = with_hook(json!({})).await;
     receiver.answer_next(vec![Answer::status(422); 4]);
     belfry.post("/v1/messages", json!({"channel": "hook", "to": recipients(4), "body": "x"})).await.ok();
     until_there_are(&belfry, 4, "status=dead").await;
@@ -46,7 +46,7 @@ async fn a_job_keeps_its_pace_and_its_place_over_a_pause_and_a_restart() {
 
 #[tokio::test]
 async fn a_redrive_leaves_out_what_was_sent_after_it_was_selected() {
-    let (belfry, receiver) = start(json!({})).await;
+    let (belfry, receiver) = with_hook(json!({})).await;
     receiver.answer_next(vec![Answer::status(422); 5]);
     belfry.post("/v1/messages", json!({"channel": "hook", "to": recipients(5), "body": "x"})).await.ok();
     until_there_are(&belfry, 5, "status=dead").await;
@@ -64,7 +64,7 @@ async fn a_redrive_leaves_out_what_was_sent_after_it_was_selected() {
 
 #[tokio::test]
 async fn a_scheduled_cancel_job_ends_what_its_filter_finds() {
-    let (belfry, _receiver) = start(json!({"paused": true})).await;
+    let (belfry, _receiver) = with_hook(json!({"paused": true})).await;
     for (kind, count) in [("sale", 1100), ("receipt", 2)] {
         let message = json!({"channel": "hook", "to": recipients(count), "type": kind, "body": "x"});
         belfry.post("/v1/messages", message).await.ok();
@@ -80,7 +80,7 @@ async fn a_scheduled_cancel_job_ends_what_its_filter_finds() {
 
 #[tokio::test]
 async fn cancelling_an_ordered_backlog_lets_none_of_it_go() {
-    let (belfry, receiver) = start(json!({"retry": {"delays": ["1h"]}})).await;
+    let (belfry, receiver) = with_hook(json!({"retry": {"delays": ["1h"]}})).await;
     receiver.answer_next([Answer::status(503)]);
     let ids = belfry.send_numbered(6, json!({"channel": "hook", "ordering_key": "k"})).await;
     belfry.waits_for(&ids[0], "retry").await;
@@ -88,4 +88,20 @@ async fn cancelling_an_ordered_backlog_lets_none_of_it_go() {
         json!({"kind": "cancel", "filter": {"channel": "hook"}, "rate_limit": {"count": 10, "per": "1s"}});
     assert_eq!(counts(&run(&belfry, job).await), [6, 6, 0, 0]);
     assert_eq!(receiver.count(), 1);
+}
+
+#[tokio::test]
+async fn neither_a_new_job_nor_a_resumed_one_passes_the_limit() {
+    let belfry = Belfry::start().await;
+    let schedule = async |kind: &str| {
+        belfry.post("/v1/jobs", json!({"kind": kind, "filter": {}, "start_at": "2100-01-01T00:00:00Z"})).await
+    };
+    let paused = schedule("redrive").await.expect(202);
+    steer(&belfry, &paused, "pause").await.ok();
+    for _ in 0..100 {
+        schedule("redrive").await.expect(202);
+    }
+    schedule("redrive").await.expect(409);
+    steer(&belfry, &paused, "resume").await.expect(409);
+    schedule("cancel").await.expect(202);
 }

@@ -9,13 +9,6 @@ mod uploads;
 
 use crate::support::*;
 
-/// A Belfry with the webhook channel `hook` to the receiver.
-async fn start(channel: Value) -> (Belfry, Receiver) {
-    let (belfry, receiver) = tokio::join!(Belfry::start(), Receiver::start());
-    belfry.webhook("hook", &receiver, channel).await;
-    (belfry, receiver)
-}
-
 async fn upload(client: &Client, csv: &str) -> Value {
     client.raw("POST", "/v1/uploads", csv.to_owned()).await.expect(201)["id"].take()
 }

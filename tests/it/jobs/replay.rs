@@ -2,7 +2,7 @@ use super::*;
 
 #[tokio::test]
 async fn a_new_subscription_gets_the_stored_messages_that_match_it_in_order() {
-    let (belfry, receiver) = start(json!({})).await;
+    let (belfry, receiver) = with_hook(json!({})).await;
     let old = json!({"name": "old", "channel": "hook", "filter": {"type": ["paid"]}});
     belfry.put("/v1/topics/orders", json!({"subscriptions": [old]})).await.ok();
     let publish = async |n: u32, kind: &str, more: Value| {
@@ -41,7 +41,7 @@ async fn a_new_subscription_gets_the_stored_messages_that_match_it_in_order() {
 
 #[tokio::test]
 async fn a_subscription_that_has_had_versions_gets_the_latest_again() {
-    let (belfry, receiver) = start(json!({})).await;
+    let (belfry, receiver) = with_hook(json!({})).await;
     belfry
         .put("/v1/topics/stock", json!({"subscriptions": [{"name": "shop", "channel": "hook"}]}))
         .await

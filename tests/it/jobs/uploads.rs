@@ -25,7 +25,7 @@ async fn an_upload_tells_its_columns_or_why_it_cannot_be_read() {
 
 #[tokio::test]
 async fn an_upload_is_kept_while_a_job_needs_it_and_then_removed_from_the_database() {
-    let (mut belfry, _receiver) = start(json!({})).await;
+    let (mut belfry, _receiver) = with_hook(json!({})).await;
     let id = upload(&belfry, "to\nli\n").await;
     let (path, message) = (
         format!("/v1/uploads/{}", id.as_str().unwrap()),
