@@ -50,7 +50,9 @@ async fn the_url_alone_consumes_the_default_queue_and_drops_repeats() {
 #[tokio::test]
 #[ignore = "needs RabbitMQ"]
 async fn a_queue_waits_for_its_app_and_sets_aside_what_is_invalid_or_forbidden() {
-    let queue = Queue::fresh(table("x-queue-type", "quorum")).await;
+    let mut quorum = table("x-queue-type", "quorum");
+    quorum.insert("x-single-active-consumer".into(), AMQPValue::Boolean(true));
+    let queue = Queue::fresh(quorum).await;
     let keyed = |body| json!({"channel": "hook", "body": body, "idempotency_key": "k"}).to_string();
     let invalid = [
         ("{".into(), "not JSON"),
