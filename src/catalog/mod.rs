@@ -27,9 +27,9 @@ use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 
 pub use self::access::{AppKey, Role, User, password_hash, token_hash};
-pub use self::change::{ChangeError, Changed};
+pub use self::change::ChangeError;
 pub use self::channel::{Channel, LiveChannel};
-pub use self::cipher::{Cipher, SecretKey, Unreadable, random_token};
+pub use self::cipher::{Cipher, SecretKey, random_token};
 pub use self::document::{Document, Entry, Id, Kind};
 pub use self::links::Links;
 pub use self::plan::{Change, Edit};
