@@ -25,6 +25,71 @@ test('an edit keeps secrets and defaults, and overwrites nobody', async ({ page,
   await expect(page.getByRole('row')).toHaveText([/^Name/, /^log/]);
 });
 
+test('a new channel takes a policy, and what is left alone follows its default', async ({ page, belfry, visit }) => {
+  await belfry.put('/v1/settings', { health: { min_calls: 7 } });
+  await visit('/channels/_new?type=log');
+  await input(page, 'Name').fill('notes');
+  await page.getByText(/^Policy/).click();
+  await input(page, 'Timeout').fill('3s');
+  await input(page, 'Concurrency').fill('9');
+  await input(page, 'Concurrency').clear();
+  await press(page, 'Add a limit');
+  await expect(input(page, 'Fewest calls')).toHaveValue('7');
+  await input(page, 'Cooldown').fill('2m');
+  expect(await save(page, 'Create')).toBe(201);
+  const stored = await belfry.get('/v1/channels/notes');
+  expect(stored).toMatchObject({
+    timeout: '3s',
+    rate_limits: [{ count: 60 }],
+    health: { min_calls: 7, cooldown: '2m' },
+  });
+  expect(stored.inherited.toSorted()).toEqual(['concurrency', 'pool', 'retry']);
+});
+
+test('any of many channels can be listed and chosen', async ({ page, belfry, visit }) => {
+  const paused = { provider: { type: 'log' }, paused: true };
+  const channels = Object.fromEntries(Array.from({ length: 60 }, (_, n) => [`catalog-${n + 10}`, paused]));
+  await belfry.post('/v1/configuration', { channels });
+  await belfry.put('/v1/channels/catalog-6-feed', { provider: { type: 'pull' } });
+  await visit('/overview');
+  await expect(page.getByRole('row', { name: /Paused/ })).toHaveCount(5);
+  await press(page, 'Show more');
+  await expect(page.getByRole('row', { name: /Paused/ })).toHaveCount(55);
+
+  await visit('/channels');
+  await press(page, 'Show more');
+  await expect(page.getByRole('row', { name: /^log .*Healthy/ })).toBeVisible();
+  await visit('/channels?q=69');
+  await expect(page.getByRole('row')).toHaveText([/^Name/, /^catalog-69.*Paused/]);
+
+  await visit('/apps/default');
+  const offered = page.getByRole('listbox').getByRole('option');
+  await input(page, 'Status channel').click();
+  await expect(offered.last()).toHaveText('Type to find more');
+  // Every other name contains this one, and comes before it.
+  await input(page, 'Status channel').fill('log');
+  await page.getByRole('option', { name: 'log', exact: true }).click();
+  await input(page, 'May use').fill('receive:catalog-6');
+  await expect(offered).toHaveText(['receive:catalog-6-feed']);
+  await offered.click();
+  await page.keyboard.press('Escape');
+  expect(await save(page)).toBe(200);
+  const app = await belfry.get('/v1/apps/default');
+  expect(app.status_channel).toBe('log');
+  expect(app.targets).toContain('receive:catalog-6-feed');
+});
+
+test('removing a subscription leaves the others as they were', async ({ page, belfry, visit }) => {
+  const subscriptions = ['first', 'second'].map((name) => ({ name, channel: 'log' }));
+  await belfry.put('/v1/topics/orders', { subscriptions });
+  await visit('/topics/orders');
+  await page.locator('summary', { hasText: 'first' }).click();
+  await press(page, 'Remove');
+  await expect(page.locator('details')).toHaveText(['second → log']);
+  expect(await save(page)).toBe(200);
+  expect((await belfry.get('/v1/topics/orders')).subscriptions).toMatchObject(subscriptions.slice(1));
+});
+
 test('a template is previewed as it is typed, and an old revision comes back', async ({ page, belfry, visit }) => {
   await belfry.put('/v1/templates/welcome', { body: 'First words' });
   await visit('/templates/welcome');

@@ -62,6 +62,13 @@ for (const [name, look] of Object.entries(looks)) {
   });
 }
 
+test('a chart gives the values under the pointer', async ({ page, visit }) => {
+  await visit('/overview');
+  const traffic = page.locator('section', { hasText: 'Traffic per' });
+  await traffic.locator('.u-over').hover();
+  await expect(traffic).toContainText(/\d\d:\d\d:\d\d.*Accepted 0.*Sent 0/);
+});
+
 test('the first page takes under 400 kB, all from the server itself', async ({ page, belfry, visit }) => {
   await visit('/');
   await expect(page.getByRole('heading', { name: 'Latency' })).toBeVisible();

@@ -30,9 +30,11 @@ test('a broadcast from a GBK file is previewed, then sent once to each', async (
 test('contacts are imported, found by address, and erased', async ({ page, visit }) => {
   await visit('/contacts');
   await page.getByRole('link', { name: 'Import' }).click();
-  await upload(page, Buffer.from('id,email\nli,li@example.com\nbo,bo@example.org\n'));
+  await upload(page, Buffer.from('id,email,desk\nli,li@example.com,4\nbo,bo@example.org,7\n'));
   await input(page, 'Column of names').selectOption('id');
   await press(page, 'Preview');
+  await expect(page.getByText('These columns are not imported: desk')).toBeVisible();
+  await expectAccessible(page);
   await press(page, 'Import contacts');
   await expect(page.getByText('2 / 2')).toBeVisible();
 

@@ -30,7 +30,7 @@ export const queryClient: QueryClient = new QueryClient({
   },
 });
 
-type Behaviour<Value> = Pick<UseQueryOptions<Value>, 'enabled' | 'refetchInterval' | 'placeholderData'>;
+type Behaviour<Value> = Pick<UseQueryOptions<Value>, 'refetchInterval' | 'placeholderData'>;
 
 export function useGet<P extends PathFor<'get'>>(
   path: P,
@@ -60,30 +60,31 @@ export interface Listing<Item> {
   fetchNextPage?(): unknown;
 }
 
-/** A list that is read a page at a time, or with `whole` to its end. */
+export const PAGE_SIZE = 50;
+
+/** A list that is read a page at a time: when asked to, or until it has `atLeast` so many items. */
 export function usePages<P extends PathFor<'get'>>(
   path: P,
   options?: Options<'get', P>,
-  { whole = false, ...behaviour }: { whole?: boolean; enabled?: boolean; refetchInterval?: number } = {},
+  { atLeast = 0, refetchInterval }: { atLeast?: number; refetchInterval?: number } = {},
 ): Listing<ItemOf<P>> {
-  const limit = whole ? 1000 : 50;
   const pages = useInfiniteQuery({
-    queryKey: [path, options, limit, behaviour.refetchInterval],
+    queryKey: [path, options, { refetchInterval }],
     queryFn: async ({ pageParam: cursor, signal }) => {
-      const query = { ...options?.query, cursor, limit };
+      const query = { ...options?.query, cursor, limit: PAGE_SIZE };
       return (await request<Page<ItemOf<P>>>('get', path, { path: options?.path, query, signal })).value;
     },
     initialPageParam: '',
     getNextPageParam: (page) => page.next,
-    ...behaviour,
+    refetchInterval,
   });
   const { data, hasNextPage, isFetching, isError, fetchNextPage } = pages;
+  const items = data?.pages.flatMap((page) => page.items);
   // A search that runs out of time gives an empty page and a cursor.
-  const wantsMore = hasNextPage && (whole || data?.pages.at(-1)?.items.length === 0);
+  const wantsMore = hasNextPage && ((items?.length ?? 0) < atLeast || data?.pages.at(-1)?.items.length === 0);
   useEffect(() => {
     if (wantsMore && !isFetching && !isError) fetchNextPage();
   }, [wantsMore, isFetching, isError, fetchNextPage]);
-  const items = data?.pages.flatMap((page) => page.items);
   return { ...pages, data: wantsMore && items?.length === 0 ? undefined : items };
 }
 

@@ -1446,9 +1446,8 @@ export interface components {
             apps?: components["schemas"]["Name"][] | null;
             password?: string | null;
         };
-        NewJob: components["schemas"]["Job"] & {
+        NewJob: components["schemas"]["Job"] & components["schemas"]["Outlook"] & {
             problems: components["schemas"]["JobProblem"][];
-            samples: components["schemas"]["Sample"][];
         };
         NewKey: {
             id: components["schemas"]["Name"];
@@ -1476,6 +1475,10 @@ export interface components {
             format: "xlsx";
         };
         OutcomeClass: "accepted" | "throttled" | "transient" | "channel_fault" | "rejected";
+        Outlook: {
+            samples: components["schemas"]["Sample"][];
+            ignored_columns: string[];
+        };
         Overview: {
             step: components["schemas"]["Duration"];
             points: components["schemas"]["OverviewPoint"][];
@@ -2480,6 +2483,8 @@ export interface operations {
     list_channel_statuses: {
         parameters: {
             query?: {
+                q?: string;
+                troubled?: boolean;
                 cursor?: string;
                 limit?: number;
             };

@@ -38,6 +38,11 @@ export class Field<Value> {
     return new Field(this.value, (value) => this.write(adjust(value as Value)), this.faults, this.path);
   }
 
+  /** The same field, which shows `fallback` until something is written to it. */
+  or(fallback: Value) {
+    return new Field(this.value ?? fallback, this.write, this.faults, this.path);
+  }
+
   /** For a shape that only the schema knows. */
   as<Other>() {
     return this as unknown as Field<Other>;

@@ -1,8 +1,7 @@
 import { ActionIcon, Autocomplete, Box, Button, Group, Input, Stack, Switch, TextInput } from '@mantine/core';
 import { ArrowUp, Plus, X } from 'lucide-react';
-import { type PropsWithChildren, type ReactNode, useState } from 'react';
+import type { PropsWithChildren, ReactNode } from 'react';
 import { common } from '@/i18n/common';
-import { Dim } from '@/ui/values';
 import { Field, refusing, useTyped } from './field';
 import type { InputProps } from './inputs';
 import { t } from './words';
@@ -27,6 +26,21 @@ export function InputGroup({ children, ...props }: PropsWithChildren<GroupProps>
         {children}
       </Stack>
     </Input.Wrapper>
+  );
+}
+
+export function AddButton({ label = common.add, onClick }: { label?: string; onClick(): void }) {
+  return (
+    <Button
+      className="edit-only"
+      variant="default"
+      size="xs"
+      mr="auto"
+      leftSection={<Plus size={14} />}
+      onClick={onClick}
+    >
+      {label}
+    </Button>
   );
 }
 
@@ -67,51 +81,8 @@ export function ListField<Item>({ field, blank, addLabel, ordered, children, ...
           </ActionIcon>
         </Group>
       ))}
-      <Button
-        className="edit-only"
-        variant="default"
-        size="xs"
-        mr="auto"
-        leftSection={<Plus size={14} />}
-        onClick={() => field.set([...items, blank])}
-      >
-        {addLabel ?? common.add}
-      </Button>
+      <AddButton label={addLabel} onClick={() => field.set([...items, blank])} />
     </InputGroup>
-  );
-}
-
-interface FoldedProps {
-  title: string;
-  untitled: string;
-  note?: string;
-  field: { error: string | undefined };
-}
-
-/** A large item of a list. Its inputs exist only once it has been opened, since a list can have thousands. */
-export function FoldedItem({ title, untitled, note, field, children }: PropsWithChildren<FoldedProps>) {
-  const [isOpen, setIsOpen] = useState(!title);
-  const [wasOpen, setWasOpen] = useState(isOpen);
-  if (field.error && !isOpen) setIsOpen(true);
-  if (isOpen && !wasOpen) setWasOpen(true);
-  return (
-    <Box
-      component="details"
-      className="well"
-      px="sm"
-      py={7}
-      open={isOpen}
-      onToggle={({ currentTarget }) => setIsOpen(currentTarget.open)}
-    >
-      <summary className="prose">
-        {title || untitled} <Dim>{note}</Dim>
-      </summary>
-      {wasOpen && (
-        <Stack gap="sm" py="xs">
-          {children}
-        </Stack>
-      )}
-    </Box>
   );
 }
 

@@ -1,4 +1,4 @@
-import { Group, Text } from '@mantine/core';
+import { Box, Group, Text } from '@mantine/core';
 import type { Schemas } from '@/api/client';
 import { common, priorities } from '@/i18n/common';
 import { Columns } from '@/ui/Page';
@@ -38,16 +38,21 @@ export function RateLimitsField(props: {
 
 export function RetryFields({ field }: { field: Maybe<'RetryPolicy'> }) {
   return (
-    <Columns>
-      <CommaListField
-        field={field.at('delays')}
-        read={String}
-        placeholder={field.value?.delays ? t.noRetries : common.default}
-        label={t.delays}
-        description={t.delaysHelp}
-      />
-      <TextField field={field.at('max_age')} label={t.maxAge} placeholder="3d" />
-    </Columns>
+    <Group align="flex-start" gap="sm">
+      <Box flex="3 1 19rem">
+        {' '}
+        <CommaListField
+          field={field.at('delays')}
+          read={String}
+          placeholder={field.value?.delays ? t.noRetries : common.default}
+          label={t.delays}
+          description={t.delaysHelp}
+        />
+      </Box>
+      <Box flex="1 1 7rem">
+        <TextField field={field.at('max_age')} label={t.maxAge} placeholder="3d" />
+      </Box>
+    </Group>
   );
 }
 
@@ -84,7 +89,7 @@ export function UrgencyFields({ field }: { field: Field<Pick<Schemas['Template']
   return (
     <Columns>
       <ChoiceField field={field.at('priority')} label={common.priority} choices={priorities} unset={common.default} />
-      <TextField field={field.at('ttl')} label={common.ttl} description={t.ttlHelp} placeholder="10m" />
+      <TextField field={field.at('ttl')} label={common.ttl} description={t.ttlHelp} />
     </Columns>
   );
 }

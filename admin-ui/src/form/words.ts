@@ -9,6 +9,9 @@ export const t = words({
   value: ['Value', '值'],
   repeatedKey: ['This key is given twice.', '该键重复。'],
   moveUp: ['Move up', '上移'],
+  searching: ['Searching…', '正在搜索…'],
+  noNames: ['None found', '没有找到'],
+  typeForMore: ['Type to find more', '输入以查找更多'],
   recipients: ['Recipients', '收件人'],
   recipientsHelp: ['Addresses, or contact:NAME. Enter adds one.', '填写地址或 contact:名称，按回车添加。'],
   count: ['At most', '最多'],
@@ -37,7 +40,7 @@ export const t = words({
     'Gets items and count. Without one they are listed as text.',
     '可用变量为 items 和 count。留空则以纯文本列出。',
   ],
-  ttlHelp: ['How late an attempt may still start.', '超过此时长便不再尝试发送。'],
+  ttlHelp: ['How late an attempt may still start, such as 10m.', '超过此时长便不再尝试发送，例如 10m。'],
   sensitiveHelp: [
     'Content is never shown: encrypted while pending, erased after.',
     '内容不会显示：待发送时加密，结束后擦除。',

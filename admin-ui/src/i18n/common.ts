@@ -51,6 +51,11 @@ export const common = words({
   until: ['Until', '截止时间'],
   pending: ['Pending', '待发送'],
   dead: ['Dead', '死信'],
+  normalPool: ['Normal pool', '常规池'],
+  quarantinePool: ['Quarantine pool', '隔离池'],
+  reply: ['Reply', '服务商响应'],
+  orderingKey: ['Ordering key', '顺序键'],
+  accepted: ['Accepted', '已受理'],
 });
 
 /** The pages, by the first part of their address. */

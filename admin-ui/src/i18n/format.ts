@@ -18,7 +18,7 @@ export const formatNumber = (value: number) => numbers.format(value);
 
 export const formatShortNumber = (value: number) => shortNumbers.format(value);
 
-export const formatTime = (time: string, form: keyof typeof timeForms = 'second') =>
+export const formatTime = (time: string | number, form: keyof typeof timeForms = 'second') =>
   timeForms[form].format(new Date(time));
 
 export const formatMillis = (millis: number) =>

@@ -17,10 +17,16 @@ interface Props<K extends Kind> {
   actions?: ReactNode;
 }
 
-export function ResourceList<K extends Kind>({ kind, words, columns, actions }: Props<K>) {
-  const can = useAbilities();
+/** Those of a kind that match the search in the page's address. */
+export function useResourceList<K extends Kind>(kind: K) {
   const q = useSearchParams()[0].get('q')?.trim();
   const list = usePages(`/v1/${kind as Kind}`, { query: { q } }) as Listing<Named<K>>;
+  return { q, list };
+}
+
+export function ResourceList<K extends Kind>({ kind, words, columns, actions }: Props<K>) {
+  const can = useAbilities();
+  const { q, list } = useResourceList(kind);
   const add = can.configure && (
     <Button component={Link} href={`/${kind}/${NEW}`} leftSection={<Plus size={16} />}>
       {words.add}

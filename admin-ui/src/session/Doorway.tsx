@@ -1,6 +1,7 @@
 import { Container, Group, Paper, Stack, Title } from '@mantine/core';
 import type { PropsWithChildren } from 'react';
-import { Brand, Preferences } from '@/shell/Brand';
+import { Brand } from '@/shell/Brand';
+import { Preferences } from '@/shell/Preferences';
 
 /** The frame of the pages that come before the menu. */
 export function Doorway({ title, children }: PropsWithChildren<{ title: string }>) {

@@ -18,7 +18,7 @@ export function AccountMenu() {
     <Menu position="bottom-end" width={190}>
       <Menu.Target>
         <Button variant="subtle" color="gray" size="compact-sm" maw={160} rightSection={<ChevronDown size={14} />}>
-          {person?.user ?? t.adminToken}
+          {person?.user ?? sessionWords.token}
         </Button>
       </Menu.Target>
       <Menu.Dropdown>

@@ -1,10 +1,10 @@
 import { Container, Text } from '@mantine/core';
-import { Suspense, useState } from 'react';
+import { useState } from 'react';
 import { Redirect, Route, Switch, useLocation } from 'wouter';
 import { FirstUser } from '@/session/FirstUser';
 import { SignIn } from '@/session/SignIn';
 import { useSession } from '@/session/session';
-import { Loaded, Loading } from '@/ui/Loaded';
+import { Loaded } from '@/ui/Loaded';
 import { Page } from '@/ui/Page';
 import { CrashGuard } from './CrashGuard';
 import { usePageGroups } from './pages';
@@ -35,21 +35,19 @@ function CurrentPage() {
   const [path] = useLocation();
   return (
     <CrashGuard key={path}>
-      <Suspense fallback={<Loading />}>
-        <Switch>
-          {pages.map(({ id, Content }) => (
-            <Route key={id} path={`/${id}/:name?`} component={Content} />
-          ))}
-          <Route path="/">
-            <Redirect to={`/${pages[0]?.id}`} replace />
-          </Route>
-          <Route>
-            <Page title={t.notFound}>
-              <Text>{t.notFoundHelp}</Text>
-            </Page>
-          </Route>
-        </Switch>
-      </Suspense>
+      <Switch>
+        {pages.map(({ id, Content }) => (
+          <Route key={id} path={`/${id}/:name?`} component={Content} />
+        ))}
+        <Route path="/">
+          <Redirect to={`/${pages[0]?.id}`} replace />
+        </Route>
+        <Route>
+          <Page title={t.notFound}>
+            <Text>{t.notFoundHelp}</Text>
+          </Page>
+        </Route>
+      </Switch>
     </CrashGuard>
   );
 }

@@ -1,7 +1,4 @@
-import { ActionIcon, Group, Menu, Text, useComputedColorScheme, useMantineColorScheme } from '@mantine/core';
-import { Languages, Moon, Sun } from 'lucide-react';
-import { languages, switchLanguage } from '@/i18n/words';
-import { t } from './words';
+import { Group, Text } from '@mantine/core';
 
 export function Brand() {
   return (
@@ -11,36 +8,5 @@ export function Brand() {
         Belfry
       </Text>
     </Group>
-  );
-}
-
-export function Preferences() {
-  const { setColorScheme } = useMantineColorScheme();
-  const isDark = useComputedColorScheme() === 'dark';
-  return (
-    <>
-      <Menu position="bottom-end">
-        <Menu.Target>
-          <ActionIcon variant="subtle" color="gray" aria-label={t.language}>
-            <Languages size={17} />
-          </ActionIcon>
-        </Menu.Target>
-        <Menu.Dropdown>
-          {Object.entries(languages).map(([code, name]) => (
-            <Menu.Item key={code} lang={code} onClick={() => switchLanguage(code)}>
-              {name}
-            </Menu.Item>
-          ))}
-        </Menu.Dropdown>
-      </Menu>
-      <ActionIcon
-        variant="subtle"
-        color="gray"
-        aria-label={isDark ? t.toLight : t.toDark}
-        onClick={() => setColorScheme(isDark ? 'light' : 'dark')}
-      >
-        {isDark ? <Sun size={17} /> : <Moon size={17} />}
-      </ActionIcon>
-    </>
   );
 }

@@ -4,7 +4,7 @@ import { Page } from '@/ui/Page';
 import { Problem } from '@/ui/Problem';
 import { t } from './words';
 
-/** Chiefly for a tab that outlives an upgrade, and then asks for a script that is gone. */
+/** Keeps the menu when a page fails, as it may in a tab that outlives an upgrade of the server. */
 export class CrashGuard extends Component<PropsWithChildren, { error?: Error }> {
   state: { error?: Error } = {};
 

@@ -4,7 +4,8 @@ import type { PropsWithChildren } from 'react';
 import { Link, useLocation } from 'wouter';
 import { titles } from '@/i18n/common';
 import { AccountMenu } from './AccountMenu';
-import { Brand, Preferences } from './Brand';
+import { Brand } from './Brand';
+import { Preferences } from './Preferences';
 import { usePageGroups } from './pages';
 import { t } from './words';
 

@@ -1,7 +1,7 @@
 import {
   Activity,
   FileText,
-  History,
+  HistoryIcon,
   KeyRound,
   ListChecks,
   type LucideIcon,
@@ -10,53 +10,58 @@ import {
   Plug,
   Radio,
   ScrollText,
-  Send,
-  Settings,
+  SendIcon,
+  SettingsIcon,
   ShieldCheck,
   Split,
   Tags,
-  Users,
+  UsersIcon,
 } from 'lucide-react';
-import { type ComponentType, lazy } from 'react';
+import type { ComponentType } from 'react';
 import type { titles } from '@/i18n/common';
+import { Apps } from '@/pages/access/Apps';
+import { Audit } from '@/pages/access/Audit';
+import { Users } from '@/pages/access/Users';
+import { Channels } from '@/pages/channels/Channels';
+import { Categories } from '@/pages/contacts/Categories';
+import { Contacts } from '@/pages/contacts/Contacts';
+import { DeadLetters } from '@/pages/history/DeadLetters';
+import { History } from '@/pages/history/History';
+import { Jobs } from '@/pages/jobs/Jobs';
+import { Overview } from '@/pages/overview/Overview';
+import { Routes } from '@/pages/routes/Routes';
+import { Broadcast } from '@/pages/send/Broadcast';
+import { Send } from '@/pages/send/Send';
+import { Settings } from '@/pages/settings/Settings';
+import { Templates } from '@/pages/templates/Templates';
+import { Topics } from '@/pages/topics/Topics';
 import { type Ability, useAbilities } from '@/session/session';
 import { t } from './words';
 
-function page(
-  id: keyof typeof titles,
-  Icon: LucideIcon,
-  load: () => Promise<{ default: ComponentType }>,
-  needs?: Ability,
-) {
-  return { id, Icon, Content: lazy(load), needs };
+function page(id: keyof typeof titles, Icon: LucideIcon, Content: ComponentType, needs?: Ability) {
+  return { id, Icon, Content, needs };
 }
 
 const groups = {
   [t.monitor]: [
-    page('overview', Activity, () => import('@/pages/overview/Overview'), 'seeAll'),
-    page('history', History, () => import('@/pages/history/History')),
-    page('dead-letters', MailX, () => import('@/pages/history/DeadLetters')),
-    page('jobs', ListChecks, () => import('@/pages/jobs/Jobs')),
+    page('overview', Activity, Overview, 'seeAll'),
+    page('history', HistoryIcon, History),
+    page('dead-letters', MailX, DeadLetters),
+    page('jobs', ListChecks, Jobs),
   ],
-  [t.compose]: [
-    page('send', Send, () => import('@/pages/send/Send'), 'operate'),
-    page('broadcast', Megaphone, () => import('@/pages/send/Broadcast'), 'operate'),
-  ],
+  [t.compose]: [page('send', SendIcon, Send, 'operate'), page('broadcast', Megaphone, Broadcast, 'operate')],
   [t.configure]: [
-    page('channels', Plug, () => import('@/pages/channels/Channels')),
-    page('routes', Split, () => import('@/pages/routes/Routes')),
-    page('topics', Radio, () => import('@/pages/topics/Topics')),
-    page('templates', FileText, () => import('@/pages/templates/Templates')),
+    page('channels', Plug, Channels),
+    page('routes', Split, Routes),
+    page('topics', Radio, Topics),
+    page('templates', FileText, Templates),
   ],
-  [t.audience]: [
-    page('contacts', Users, () => import('@/pages/contacts/Contacts')),
-    page('categories', Tags, () => import('@/pages/contacts/Categories')),
-  ],
+  [t.audience]: [page('contacts', UsersIcon, Contacts), page('categories', Tags, Categories)],
   [t.manage]: [
-    page('apps', KeyRound, () => import('@/pages/access/Apps')),
-    page('users', ShieldCheck, () => import('@/pages/access/Users'), 'configure'),
-    page('audit', ScrollText, () => import('@/pages/access/Audit'), 'configure'),
-    page('settings', Settings, () => import('@/pages/settings/Settings')),
+    page('apps', KeyRound, Apps),
+    page('users', ShieldCheck, Users, 'configure'),
+    page('audit', ScrollText, Audit, 'configure'),
+    page('settings', SettingsIcon, Settings),
   ],
 };
 

@@ -11,7 +11,6 @@ export const t = words({
   language: ['Language', '语言'],
   toDark: ['Dark theme', '深色主题'],
   toLight: ['Light theme', '浅色主题'],
-  adminToken: ['Admin token', '管理令牌'],
   reference: ['API reference', 'API 文档'],
   signOut: ['Sign out', '退出登录'],
   notFound: ['Page not found', '页面不存在'],

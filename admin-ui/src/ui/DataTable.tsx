@@ -1,8 +1,9 @@
-import { Anchor, Button, EmptyState, type MantineBreakpoint, Paper, Table } from '@mantine/core';
+import './DataTable.css';
+import { Button, EmptyState, type MantineBreakpoint, Paper } from '@mantine/core';
 import { Inbox, SearchX } from 'lucide-react';
-import type { MouseEvent, ReactNode } from 'react';
+import { type MouseEvent, type ReactNode, useState } from 'react';
 import { Link, useLocation } from 'wouter';
-import type { Listing } from '@/api/queries';
+import { type Listing, PAGE_SIZE } from '@/api/queries';
 import { Loaded } from './Loaded';
 import { t } from './words';
 
@@ -23,48 +24,59 @@ interface RowsProps<Row> {
   href?(row: Row): string;
 }
 
-const CUT = { maxWidth: 0, minWidth: '7rem', width: '100%', overflow: 'hidden', textOverflow: 'ellipsis' };
+const classOf = <Row,>({ from, fills, alignEnd }: Column<Row>) =>
+  [from && `mantine-visible-from-${from}`, fills && 'fills', alignEnd && 'align-end'].filter(Boolean).join(' ');
 
-export function Rows<Row>({ rows, columns, rowKey, href }: RowsProps<Row> & { rows: Row[] }) {
+/** Cells are plain elements: as components of the library, they took most of the time of a page. */
+function Table<Row>({ rows, columns, rowKey, href }: RowsProps<Row> & { rows: Row[] }) {
   const [, navigate] = useLocation();
-  const place = ({ from, alignEnd }: Column<Row>) => ({
-    visibleFrom: from,
-    ta: alignEnd ? ('end' as const) : undefined,
-  });
   const follow = (to: string) => (event: MouseEvent) => {
     if (!(event.target as Element).closest('a, button') && !getSelection()?.toString()) navigate(to);
   };
   return (
     <Paper withBorder style={{ overflowX: 'auto' }} tabIndex={href ? undefined : 0}>
-      <Table highlightOnHover={Boolean(href)} horizontalSpacing="sm" verticalSpacing={8}>
-        <Table.Thead>
-          <Table.Tr>
+      <table className={href ? 'rows linked' : 'rows'}>
+        <thead>
+          <tr>
             {columns.map((column) => (
-              <Table.Th key={column.title} {...place(column)}>
+              <th key={column.title} className={classOf(column)}>
                 {column.title}
-              </Table.Th>
+              </th>
             ))}
-          </Table.Tr>
-        </Table.Thead>
-        <Table.Tbody style={{ whiteSpace: 'nowrap', cursor: href && 'pointer' }}>
+          </tr>
+        </thead>
+        <tbody>
           {rows.map((row, index) => (
-            <Table.Tr key={rowKey(row, index)} onClick={href && follow(href(row))}>
+            <tr key={rowKey(row, index)} onClick={href && follow(href(row))}>
               {columns.map((column, position) => (
-                <Table.Td key={column.title} {...place(column)} style={column.fills ? CUT : undefined}>
-                  {href && position === 0 ? (
-                    <Anchor component={Link} href={href(row)} c="inherit" fz="inherit" fw={500}>
-                      {column.cell(row)}
-                    </Anchor>
-                  ) : (
-                    column.cell(row)
-                  )}
-                </Table.Td>
+                <td key={column.title} className={classOf(column)}>
+                  {href && position === 0 ? <Link href={href(row)}>{column.cell(row)}</Link> : column.cell(row)}
+                </td>
               ))}
-            </Table.Tr>
+            </tr>
           ))}
-        </Table.Tbody>
-      </Table>
+        </tbody>
+      </table>
     </Paper>
+  );
+}
+
+function MoreButton(props: { loading?: boolean; onClick(): void }) {
+  return (
+    <Button variant="default" mx="auto" {...props}>
+      {t.more}
+    </Button>
+  );
+}
+
+/** Rows that are all at hand. Past the `first`, they are shown a page at a time. */
+export function Rows<Row>({ rows, first = PAGE_SIZE, ...table }: RowsProps<Row> & { rows: Row[]; first?: number }) {
+  const [further, setFurther] = useState(0);
+  return (
+    <>
+      <Table rows={rows.slice(0, first + further)} {...table} />
+      {rows.length > first + further && <MoreButton onClick={() => setFurther(further + PAGE_SIZE)} />}
+    </>
   );
 }
 
@@ -82,7 +94,7 @@ export function DataTable<Row>({ list, empty, isFiltered, ...table }: Props<Row>
       <Loaded query={list}>
         {(rows) =>
           rows.length > 0 ? (
-            <Rows rows={rows} {...table} />
+            <Rows rows={rows} first={list.fetchNextPage ? rows.length : undefined} {...table} />
           ) : (
             <Paper withBorder p="xl">
               <EmptyState
@@ -94,11 +106,7 @@ export function DataTable<Row>({ list, empty, isFiltered, ...table }: Props<Row>
           )
         }
       </Loaded>
-      {list.hasNextPage && (
-        <Button variant="default" mx="auto" loading={list.isFetchingNextPage} onClick={() => list.fetchNextPage?.()}>
-          {t.loadMore}
-        </Button>
-      )}
+      {list.hasNextPage && <MoreButton loading={list.isFetchingNextPage} onClick={() => list.fetchNextPage?.()} />}
     </>
   );
 }

@@ -29,7 +29,7 @@ function Heading({ order, title, help, actions }: HeadingProps & { order: 1 | 2 
   );
 }
 
-export interface PageProps extends PropsWithChildren<HeadingProps> {
+interface PageProps extends PropsWithChildren<HeadingProps> {
   parent?: keyof typeof titles;
   narrow?: boolean;
 }

@@ -1,19 +1,7 @@
 import { TextInput, type TextInputProps } from '@mantine/core';
 import { useDebouncedCallback } from '@mantine/hooks';
 import { useState } from 'react';
-import { useSearchParams } from 'wouter';
-
-/** The page's query string, which holds its filters so that a view can be shared and returned to. */
-export function useUrlQuery() {
-  const [params, setParams] = useSearchParams();
-  const set = (key: string, value: string | string[] | null | undefined) => {
-    const next = new URLSearchParams(location.search);
-    next.delete(key);
-    for (const item of [value].flat()) if (item) next.append(key, item);
-    setParams(next, { replace: true });
-  };
-  return [params, set] as const;
-}
+import { useUrlQuery } from './useUrlQuery';
 
 /** Text that goes into the query string under `param`, once typing has paused. */
 export function SearchBox({ param, ...props }: TextInputProps & { param: string }) {

@@ -1,16 +1,23 @@
-import { Badge, Box, DataList, Group, Text } from '@mantine/core';
+import { Badge, DataList, Group, Text } from '@mantine/core';
 import type { PropsWithChildren, ReactNode } from 'react';
 import { formatTime } from '@/i18n/format';
+import { t } from './words';
 
-export const tones = { good: 'teal.6', busy: 'blue.5', wary: 'yellow.6', bad: 'red.6', quiet: 'gray.5' };
+export const tones = {
+  good: 'var(--mantine-color-teal-6)',
+  busy: 'var(--mantine-color-blue-5)',
+  wary: 'var(--mantine-color-yellow-6)',
+  bad: 'var(--mantine-color-red-6)',
+  quiet: 'var(--mantine-color-gray-5)',
+};
 export type Tone = keyof typeof tones;
 
 export function State({ tone, children }: PropsWithChildren<{ tone: Tone }>) {
   return (
-    <Box component="span" style={{ whiteSpace: 'nowrap' }}>
-      <Box component="span" display="inline-block" w={8} h={8} mr={7} mb={1} bdrs="xl" bg={tones[tone]} />
+    <span className="state">
+      <span className="dot" style={{ background: tones[tone] }} />
       {children}
-    </Box>
+    </span>
   );
 }
 
@@ -23,19 +30,18 @@ export function When({ time }: { time: string }) {
 }
 
 export function Dim({ children }: PropsWithChildren) {
-  return (
-    <Text span inherit c="dimmed">
-      {children}
-    </Text>
-  );
+  return <span className="dim">{children}</span>;
 }
+
+const MOST_LABELS = 40;
 
 export function Labels({ items }: { items: string[] }) {
   return (
     <Group gap={4}>
-      {items.map((item) => (
+      {items.slice(0, MOST_LABELS).map((item) => (
         <Badge key={item}>{item}</Badge>
       ))}
+      {items.length > MOST_LABELS && <Dim>{t.andMore({ count: items.length - MOST_LABELS })}</Dim>}
     </Group>
   );
 }
@@ -73,8 +79,8 @@ export function Facts({ facts }: { facts: Fact[] }) {
 /** Keeps one long value from taking a table's whole width. */
 export function Cut({ children }: { children: string | null | undefined }) {
   return (
-    <Text span inherit truncate display="block" maw={220} title={children ?? undefined}>
+    <span className="cut" title={children ?? undefined}>
       {children}
-    </Text>
+    </span>
   );
 }

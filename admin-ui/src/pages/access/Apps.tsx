@@ -1,7 +1,7 @@
 import type { Schemas } from '@/api/client';
 import type { Field } from '@/form/field';
 import { ChoiceField, SwitchField } from '@/form/inputs';
-import { NameField, NamesField, useNames } from '@/form/names';
+import { NameField, type NameSource, NamesField } from '@/form/names';
 import { describeLimits, RateLimitsField } from '@/form/policies';
 import { common, priorities } from '@/i18n/common';
 import { NEW } from '@/resource/kinds';
@@ -13,7 +13,15 @@ import { Section } from '@/ui/Page';
 import { Keys } from './Keys';
 import { appWords as t } from './words';
 
-export default resourcePage(AppList, AppEditor);
+const GRANTS: NameSource[] = [
+  { prefix: 'channel:', kind: 'channels' },
+  { prefix: 'route:', kind: 'routes' },
+  { prefix: 'topic:', kind: 'topics' },
+  { prefix: 'receive:', kind: 'channels', fits: (found) => 'provider' in found && found.provider.type === 'pull' },
+];
+const WILDCARDS = GRANTS.map(({ prefix }) => `${prefix}*`);
+
+export const Apps = resourcePage(AppList, AppEditor);
 
 function AppList() {
   return (
@@ -45,13 +53,16 @@ function AppEditor({ name }: { name: string }) {
 }
 
 function AppFields({ root }: { root: Field<Schemas['NamedApp']> }) {
-  const channels = useNames('channels');
-  const targets = { channel: channels, route: useNames('routes'), topic: useNames('topics'), receive: channels };
-  const grants = Object.entries(targets).flatMap(([kind, names]) => ['*', ...names].map((name) => `${kind}:${name}`));
   return (
     <>
       <Section title={t.permissions}>
-        <NamesField field={root.at('targets')} names={grants} label={t.targets} description={t.targetsHelp} />
+        <NamesField
+          field={root.at('targets')}
+          from={GRANTS}
+          fixed={WILDCARDS}
+          label={t.targets}
+          description={t.targetsHelp}
+        />
         <ChoiceField field={root.at('max_priority')} label={t.maxPriority} choices={priorities} />
         <SwitchField field={root.at('contacts')} label={t.contacts} />
         <SwitchField field={root.at('metrics')} label={t.metrics} />

@@ -5,7 +5,7 @@ import { common, titles } from '@/i18n/common';
 import { type Column, DataTable } from '@/ui/DataTable';
 import { Columns, Page } from '@/ui/Page';
 import { SearchBox } from '@/ui/SearchBox';
-import { Dim, When } from '@/ui/values';
+import { When } from '@/ui/values';
 import { auditWords as t } from './words';
 
 const FILTERS = [
@@ -17,10 +17,10 @@ const FILTERS = [
 const columns: Column<Schemas['AuditEntry']>[] = [
   { title: common.time, cell: ({ at }) => <When time={at} /> },
   ...FILTERS.map(([key]) => ({ title: t[key], cell: (entry: Schemas['AuditEntry']) => entry[key] })),
-  { title: t.detail, cell: ({ detail }) => <Dim>{detail}</Dim>, fills: true },
+  { title: t.detail, cell: ({ detail }) => <span className="prose dim">{detail}</span>, fills: true },
 ];
 
-export default function Audit() {
+export function Audit() {
   const [params] = useSearchParams();
   const query = Object.fromEntries(FILTERS.map(([key]) => [key, params.get(key)?.trim()]));
   return (

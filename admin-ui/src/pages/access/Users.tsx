@@ -1,7 +1,7 @@
 import type { Schemas } from '@/api/client';
 import { ChoiceField, SecretField } from '@/form/inputs';
 import { OptionalFields } from '@/form/lists';
-import { NamesField, useNames } from '@/form/names';
+import { NamesField } from '@/form/names';
 import { common, roles } from '@/i18n/common';
 import { NEW } from '@/resource/kinds';
 import { ResourceEditor } from '@/resource/ResourceEditor';
@@ -10,7 +10,7 @@ import { resourcePage } from '@/resource/resourcePage';
 import { Section } from '@/ui/Page';
 import { roleHelp, userWords as t } from './words';
 
-export default resourcePage(UserList, UserEditor);
+export const Users = resourcePage(UserList, UserEditor);
 
 function UserList() {
   return (
@@ -28,7 +28,6 @@ function UserList() {
 const withoutAdminScope = (user: Schemas['NamedUser']) => (user.role === 'admin' ? { ...user, apps: undefined } : user);
 
 function UserEditor({ name }: { name: string }) {
-  const apps = useNames('apps');
   return (
     <ResourceEditor kind="users" name={name} words={t} blank={{ role: 'viewer' }}>
       {(root) => (
@@ -47,7 +46,7 @@ function UserEditor({ name }: { name: string }) {
           />
           {root.value.role !== 'admin' && (
             <OptionalFields field={root.at('apps')} blank={[]} label={t.scoped}>
-              <NamesField field={root.at('apps')} names={apps} label={t.sees} />
+              <NamesField field={root.at('apps')} from={[{ kind: 'apps' }]} label={t.sees} />
             </OptionalFields>
           )}
         </Section>

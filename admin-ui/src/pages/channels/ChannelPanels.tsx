@@ -4,7 +4,8 @@ import { api, type Schemas } from '@/api/client';
 import { LIVE, useAction, useGet } from '@/api/queries';
 import { Form, useForm } from '@/form/Form';
 import { JsonField, TextField } from '@/form/inputs';
-import { NameField, RecipientsField } from '@/form/names';
+import { NameField } from '@/form/names';
+import { RecipientsField } from '@/form/RecipientsField';
 import { common, outcomes, titles } from '@/i18n/common';
 import { formatMillis, formatNumber } from '@/i18n/format';
 import { curl } from '@/pages/send/curl';
@@ -111,7 +112,7 @@ function TestPanel({ name }: { name: string }) {
             <State tone={result.ok ? 'good' : 'bad'}>{outcomes[result.outcome]}</State>{' '}
             <Dim>{[result.code, formatMillis(result.duration_ms), result.detail].filter(Boolean).join(' · ')}</Dim>
           </Text>
-          <CodeBlock label={t.reply} text={result.reply} />
+          <CodeBlock label={common.reply} text={result.reply} />
         </>
       )}
     </Section>

@@ -1,28 +1,35 @@
-import { Paper, SimpleGrid, Text } from '@mantine/core';
-import { Link, useSearchParams } from 'wouter';
+import { Paper } from '@mantine/core';
+import { useSearchParams } from 'wouter';
 import type { Schemas } from '@/api/client';
+import { LIVE, usePages } from '@/api/queries';
 import { describeLimits } from '@/form/policies';
 import { common } from '@/i18n/common';
 import { formatNumber } from '@/i18n/format';
 import { NEW } from '@/resource/kinds';
 import { ResourceEditor } from '@/resource/ResourceEditor';
-import { ResourceList } from '@/resource/ResourceList';
+import { ResourceList, useResourceList } from '@/resource/ResourceList';
 import { resourcePage } from '@/resource/resourcePage';
 import { Loaded } from '@/ui/Loaded';
-import { Page, Section } from '@/ui/Page';
+import { Disclosure, Section } from '@/ui/Page';
 import { Dim } from '@/ui/values';
 import { ChannelPanels } from './ChannelPanels';
-import { ChannelHealth, useChannelStatuses } from './health';
+import { ChannelHealth } from './health';
 import { PolicyFields } from './PolicyFields';
+import { ProviderPicker } from './ProviderPicker';
 import { providerName, useProviders } from './providers';
 import { SchemaFields } from './SchemaFields';
 import { policyLabels, t } from './words';
 
-export default resourcePage(ChannelList, ChannelEditor);
+export const Channels = resourcePage(ChannelList, ChannelEditor);
 
 function ChannelList() {
-  const statuses = new Map(useChannelStatuses().data?.map((status) => [status.name, status]));
-  const count = (name: string, of: 'pending' | 'dead') => formatNumber(statuses.get(name)?.[of] ?? 0);
+  const { q, list } = useResourceList('channels');
+  const { data } = usePages('/v1/channel-statuses', { query: { q } }, { atLeast: list.data?.length, ...LIVE });
+  const statuses = new Map(data?.map((status) => [status.name, status]));
+  const count = (name: string, of: 'pending' | 'dead') => {
+    const status = statuses.get(name);
+    return status && formatNumber(status[of]);
+  };
   return (
     <ResourceList
       kind="channels"
@@ -39,35 +46,6 @@ function ChannelList() {
         { title: common.dead, cell: ({ name }) => count(name, 'dead'), alignEnd: true, from: 'xs' },
       ]}
     />
-  );
-}
-
-function ProviderPicker() {
-  return (
-    <Page title={t.add} help={t.choose} parent="channels">
-      <Loaded query={useProviders()}>
-        {(providers) => (
-          <SimpleGrid cols={{ base: 1, xs: 2, lg: 3 }} spacing="sm">
-            {providers.map(({ title, description }) => (
-              <Paper
-                key={title}
-                component={Link}
-                href={`?type=${title}`}
-                withBorder
-                p="sm"
-                c="inherit"
-                className="choice-card"
-              >
-                <Text fw={600}>{providerName(title)}</Text>
-                <Text size="xs" c="dimmed" lang="en">
-                  {description}
-                </Text>
-              </Paper>
-            ))}
-          </SimpleGrid>
-        )}
-      </Loaded>
-    </Page>
   );
 }
 
@@ -96,7 +74,17 @@ function ChannelEditor({ name }: { name: string }) {
               );
             }}
           </Loaded>
-          {isNew ? <Text c="dimmed">{t.policyLater}</Text> : <PolicyFields root={root} />}
+          {isNew ? (
+            <Paper withBorder p="md">
+              <Disclosure label={t.ownPolicy}>
+                <PolicyFields root={root} />
+              </Disclosure>
+            </Paper>
+          ) : (
+            <Section title={t.policy}>
+              <PolicyFields root={root} />
+            </Section>
+          )}
         </>
       )}
     </ResourceEditor>

@@ -1,11 +1,12 @@
 import { Anchor, Badge, Divider, Group, Stack, Text } from '@mantine/core';
 import type { ReactNode } from 'react';
 import type { Schemas } from '@/api/client';
+import { useGet } from '@/api/queries';
 import type { Field } from '@/form/field';
 import { ChoiceField, NumberField, TextField } from '@/form/inputs';
 import { HealthFields, RateLimitsField, RetryFields } from '@/form/policies';
 import { common } from '@/i18n/common';
-import { Columns, Section } from '@/ui/Page';
+import { Columns } from '@/ui/Page';
 import { policyHelp, policyLabels, pools, t } from './words';
 
 type Channel = Schemas['NamedChannel'];
@@ -20,9 +21,9 @@ interface PartProps<Part extends keyof typeof policyLabels> {
 function Inheritable<Part extends keyof typeof policyLabels>({ root, part, children }: PartProps<Part>) {
   const key: keyof typeof policyLabels = part;
   const inherited = root.value.inherited ?? [];
-  const follows = inherited.includes(part);
+  const follows = inherited.includes(part) || root.value[part] === undefined;
   const field = root.through((next) => ({ ...next, inherited: inherited.filter((name) => name !== part) })).at(part);
-  const reset = () => root.set({ ...root.value, [part]: undefined, inherited: [...inherited, part] });
+  const reset = () => root.set({ ...root.value, [part]: undefined });
   return (
     <Stack gap={6}>
       <div>
@@ -40,20 +41,22 @@ function Inheritable<Part extends keyof typeof policyLabels>({ root, part, child
           {policyHelp[key]}
         </Text>
       </div>
-      {follows && field.value === undefined ? <Text>{t.defaultOnSave}</Text> : children(field, policyLabels[key])}
+      {children(field, policyLabels[key])}
     </Stack>
   );
 }
 
 export function PolicyFields({ root }: { root: Field<Channel> }) {
+  // Rules that are left out of a channel's own would be the built-in ones, so an edit starts from the settings'.
+  const usualHealth = useGet('/v1/settings').data?.health;
   return (
-    <Section title={t.policy}>
+    <>
       <Columns count={3}>
         <Inheritable root={root} part="timeout">
-          {(field, label) => <TextField field={field} aria-label={label} />}
+          {(field, label) => <TextField field={field} aria-label={label} placeholder={t.providersOwn} />}
         </Inheritable>
         <Inheritable root={root} part="concurrency">
-          {(field, label) => <NumberField field={field} aria-label={label} />}
+          {(field, label) => <NumberField field={field} aria-label={label} placeholder={t.providersOwn} />}
         </Inheritable>
         <Inheritable root={root} part="pool">
           {(field, label) => <ChoiceField field={field} aria-label={label} choices={pools} />}
@@ -69,8 +72,8 @@ export function PolicyFields({ root }: { root: Field<Channel> }) {
       </Inheritable>
       <Divider color="var(--line)" />
       <Inheritable root={root} part="health">
-        {(field) => <HealthFields field={field} />}
+        {(field) => <HealthFields field={field.or(usualHealth)} />}
       </Inheritable>
-    </Section>
+    </>
   );
 }

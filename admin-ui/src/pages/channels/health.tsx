@@ -1,11 +1,8 @@
 import type { Schemas } from '@/api/client';
-import { LIVE, usePages } from '@/api/queries';
 import { State } from '@/ui/values';
 import { healths, t } from './words';
 
 const TONES = { healthy: 'good', probing: 'busy', quarantined: 'wary', open: 'bad' } as const;
-
-export const useChannelStatuses = () => usePages('/v1/channel-statuses', undefined, { whole: true, ...LIVE });
 
 export function ChannelHealth({ status }: { status: Schemas['ChannelStatus'] | undefined }) {
   if (!status) return null;

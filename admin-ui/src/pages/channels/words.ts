@@ -24,18 +24,14 @@ export const t = words({
   ],
   sendTest: ['Send a test', '发送测试'],
   testTo: ['Leave it empty if the channel is its own destination.', '渠道本身即为目的地时请留空。'],
-  reply: ['Reply', '服务商响应'],
   receive: ['Receiving', '拉取消息'],
   receiveHelp: ['With a key whose app has receive:{name}.', '需使用已获授权 receive:{name} 的应用密钥。'],
   receiptUrl: ['Receipt URL', '回执地址'],
   receiptHelp: ['Enter it in the vendor’s console to learn what arrived.', '填入服务商控制台，即可获得送达回执。'],
   policy: ['Policy', '发送策略'],
-  policyLater: [
-    'Timeout, rate limits, retries and health rules start at this provider’s defaults. You can change them once the channel exists.',
-    '超时、限速、重试和健康规则先采用该服务商的默认值，创建后可以修改。',
-  ],
+  ownPolicy: ['Policy: timeout, rate limits, retries and health', '发送策略：超时、限速、重试和健康规则'],
+  providersOwn: ['The provider’s', '服务商默认值'],
   useDefault: ['Use the default', '恢复默认'],
-  defaultOnSave: ['The default applies once you save.', '保存后将采用默认值。'],
   custom: ['Custom', '自定义'],
 });
 

@@ -7,7 +7,7 @@ import { resourcePage } from '@/resource/resourcePage';
 import { Section } from '@/ui/Page';
 import { categoryWords as t } from './words';
 
-export default resourcePage(CategoryList, CategoryEditor);
+export const Categories = resourcePage(CategoryList, CategoryEditor);
 
 function CategoryList() {
   return (

@@ -1,10 +1,11 @@
 import { Autocomplete, Button } from '@mantine/core';
+import { useState } from 'react';
 import { Link } from 'wouter';
 import type { Schemas } from '@/api/client';
 import type { Field } from '@/form/field';
 import { TextField } from '@/form/inputs';
 import { OptionalFields, PairsField } from '@/form/lists';
-import { NamesField, useNames } from '@/form/names';
+import { NamesField } from '@/form/names';
 import { common, titles } from '@/i18n/common';
 import { openErase } from '@/pages/jobs/dialogs';
 import { jobKinds } from '@/pages/jobs/words';
@@ -19,9 +20,10 @@ import { Import } from './Import';
 import { t } from './words';
 
 const IMPORT = '_import';
-const TIME_ZONES = Intl.supportedValuesOf('timeZone');
 
-export default resourcePage(ContactList, ({ name }) => (name === IMPORT ? <Import /> : <ContactEditor name={name} />));
+export const Contacts = resourcePage(ContactList, ({ name }) =>
+  name === IMPORT ? <Import /> : <ContactEditor name={name} />,
+);
 
 function ContactList() {
   const can = useAbilities();
@@ -32,7 +34,7 @@ function ContactList() {
       actions={
         can.configure && (
           <Button variant="default" component={Link} href={`/contacts/${IMPORT}`}>
-            {t.import}
+            {jobKinds.import}
           </Button>
         )
       }
@@ -75,6 +77,7 @@ function ContactEditor({ name }: { name: string }) {
 }
 
 function Preferences({ root }: { root: Field<Schemas['NamedContact']> }) {
+  const [timeZones] = useState(() => Intl.supportedValuesOf('timeZone'));
   const [zone, hours] = [root.at('time_zone'), root.at('quiet_hours')];
   return (
     <Section title={t.preferences}>
@@ -82,14 +85,14 @@ function Preferences({ root }: { root: Field<Schemas['NamedContact']> }) {
         <TextField field={root.at('locale')} label={common.locale} placeholder="zh-CN" />
         <Autocomplete
           label={t.timeZone}
-          data={TIME_ZONES}
+          data={timeZones}
           limit={50}
           value={zone.value ?? ''}
           error={zone.error}
           onChange={(name) => zone.set(name || undefined)}
         />
       </Columns>
-      <NamesField field={root.at('opt_out')} names={useNames('categories')} label={t.optOut} />
+      <NamesField field={root.at('opt_out')} from={[{ kind: 'categories' }]} label={t.optOut} />
       <OptionalFields
         field={hours}
         blank={{ from: '22:00', to: '07:00' }}

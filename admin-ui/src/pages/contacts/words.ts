@@ -25,7 +25,6 @@ export const t = words({
   quietFrom: ['From', '开始'],
   quietTo: ['To', '结束'],
   optOut: ['Opted out of', '已退订'],
-  import: ['Import', '导入'],
   importHelp: [
     'A row adds to what is stored: an empty cell removes nothing, and no opt-out is taken back.',
     '导入只会补充现有资料：空单元格不会删除内容，已有的退订也不会被撤销。',

@@ -4,6 +4,7 @@ import { useGet } from '@/api/queries';
 import { common, titles } from '@/i18n/common';
 import { formatNumber } from '@/i18n/format';
 import { openFilterJob } from '@/pages/jobs/dialogs';
+import { jobKinds } from '@/pages/jobs/words';
 import { useAbilities } from '@/session/session';
 import { type Column, DataTable } from '@/ui/DataTable';
 import { Page } from '@/ui/Page';
@@ -24,12 +25,12 @@ const redriveColumn: Column<DeadGroup> = {
   title: common.actions,
   cell: ({ filter }) => (
     <Button variant="default" size="compact-sm" onClick={() => openFilterJob('redrive', filter)}>
-      {t.redrive}
+      {jobKinds.redrive}
     </Button>
   ),
 };
 
-export default function DeadLetters() {
+export function DeadLetters() {
   const can = useAbilities();
   const { filter, isFiltered } = useFilter();
   const query = { channel: filter.channel, app: filter.app };

@@ -45,6 +45,7 @@ export function Delivery({ id }: { id: string }) {
 
 function factsOf(delivery: Detail): Fact[] {
   const { blocked_by: blocker, due, expires_at: expiry, target } = delivery;
+  const route = target.match(/^route:(.+)/)?.[1];
   const link = (href: string, text: string) => (
     <Anchor component={Link} href={href}>
       {text}
@@ -58,7 +59,7 @@ function factsOf(delivery: Detail): Fact[] {
     [common.recipient, delivery.to],
     [common.contact, delivery.contact && link(`/contacts/${delivery.contact}`, delivery.contact)],
     [common.channel, delivery.channel && link(`/channels/${delivery.channel}`, delivery.channel)],
-    [common.route, target.startsWith('route:') && target.slice('route:'.length)],
+    [common.route, route && link(`/routes/${route}`, route)],
     [common.subscription, delivery.subscription],
     [common.app, delivery.app],
     [common.priority, priorities[delivery.priority]],
@@ -112,7 +113,7 @@ function Message({ id }: { id: string }) {
                 [common.type, message.type],
                 [common.tags, tags.length > 0 && <Labels items={tags} />],
                 [
-                  t.orderingKey,
+                  common.orderingKey,
                   [message.ordering_key, prettyJson(message.version ?? undefined)].filter(Boolean).join(' · '),
                 ],
               ]}

@@ -1,12 +1,12 @@
 import { Text, Timeline } from '@mantine/core';
 import type { Schemas } from '@/api/client';
-import { outcomes } from '@/i18n/common';
+import { common, outcomes } from '@/i18n/common';
 import { formatMillis } from '@/i18n/format';
 import { CodeBlock } from '@/ui/content';
 import { Disclosure } from '@/ui/Page';
 import { type Tone, tones, When } from '@/ui/values';
 import { STATUS_TONES } from './status';
-import { events, statuses, t } from './words';
+import { events, statuses } from './words';
 
 function headline({ kind, outcome }: Schemas['TimelineEntry'], status: Schemas['Status']): [string, Tone] {
   if (kind === 'finished') return [statuses[status], STATUS_TONES[status]];
@@ -26,13 +26,12 @@ export function DeliveryTimeline({
         const [title, tone] = headline(entry, status);
         const attempt = attempts[attemptEntries.indexOf(entry)];
         const notes = [entry.channel, attempt?.duration_ms && formatMillis(attempt.duration_ms)].filter(Boolean);
-        const color = `var(--mantine-color-${tones[tone].replace('.', '-')})`;
         return (
           <Timeline.Item
             key={`${entry.at} ${entry.kind} ${entry.channel}`}
             title={title}
             mt={entry === timeline[0] ? 0 : 'sm'}
-            styles={{ itemBullet: { background: color, border: 0 } }}
+            styles={{ itemBullet: { background: tones[tone], border: 0 } }}
           >
             <Text size="xs" c="dimmed">
               <When time={entry.at} />
@@ -43,7 +42,7 @@ export function DeliveryTimeline({
               <Disclosure
                 label={
                   <Text span size="xs">
-                    {t.reply}
+                    {common.reply}
                   </Text>
                 }
               >

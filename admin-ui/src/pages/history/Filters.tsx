@@ -7,7 +7,8 @@ import { ChoiceField, TimeField } from '@/form/inputs';
 import { NameField } from '@/form/names';
 import { common } from '@/i18n/common';
 import { formatTime } from '@/i18n/format';
-import { SearchBox, useUrlQuery } from '@/ui/SearchBox';
+import { SearchBox } from '@/ui/SearchBox';
+import { useUrlQuery } from '@/ui/useUrlQuery';
 import { statuses, t } from './words';
 
 const TEXTS = {

@@ -8,7 +8,7 @@ import { jobActions } from '@/pages/jobs/words';
 import { useAbilities } from '@/session/session';
 import { type Column, DataTable } from '@/ui/DataTable';
 import { Page } from '@/ui/Page';
-import { useUrlQuery } from '@/ui/SearchBox';
+import { useUrlQuery } from '@/ui/useUrlQuery';
 import { Cut, Dim, When } from '@/ui/values';
 import { Delivery } from './Delivery';
 import { Filters, useFilter } from './Filters';
@@ -37,7 +37,7 @@ const columns: Column<Summary>[] = [
   },
 ];
 
-export default function History() {
+export function History() {
   const [params, setParam] = useUrlQuery();
   const { filter, isFiltered } = useFilter();
   const isLive = params.has('live');

@@ -18,7 +18,6 @@ export const t = words({
   erased: ['Its content has been erased.', '内容已擦除。'],
   delivery: ['Delivery', '投递'],
   timeline: ['Timeline', '时间线'],
-  reply: ['Reply', '服务商响应'],
   retry: ['Send again', '重新发送'],
   retryTitle: ['Send it again?', '重新发送？'],
   retryHelp: [
@@ -37,7 +36,6 @@ export const t = words({
   nextAttempt: ['No sooner than', '最早尝试时间'],
   blockedBy: ['Waits for', '等待的投递'],
   expires: ['Expires', '过期时间'],
-  orderingKey: ['Ordering key', '顺序键'],
   ownData: ['This recipient’s data', '该收件人的数据'],
   fanOut: ['Went out as', '分发'],
   siblings: ['{count|delivery|deliveries}', '共 {count} 条投递'],
@@ -52,7 +50,6 @@ export const t = words({
   ],
   count: ['Count', '数量'],
   latest: ['Latest', '最近一条'],
-  redrive: ['Redrive', '重投'],
   redriveAll: ['Redrive all', '全部重投'],
 });
 

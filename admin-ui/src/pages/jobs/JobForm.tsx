@@ -1,4 +1,4 @@
-import { Button, Text } from '@mantine/core';
+import { Alert, Button, Text } from '@mantine/core';
 import { modals } from '@mantine/modals';
 import { useMutation } from '@tanstack/react-query';
 import { type ReactNode, useEffect, useState } from 'react';
@@ -78,6 +78,11 @@ function DryRun({ started }: { started: Schemas['NewJob'] }) {
     <Section title={common.preview}>
       {job.status === 'running' && <JobProgress job={job} />}
       <JobCounts job={job} />
+      {started.ignored_columns.length > 0 && (
+        <Alert color="yellow" p="sm" role="status">
+          {t.ignoredColumns({ names: started.ignored_columns.join(', ') })}
+        </Alert>
+      )}
       {started.problems.length > 0 && (
         <Rows rows={started.problems} columns={problemColumns} rowKey={(_, index) => index} />
       )}

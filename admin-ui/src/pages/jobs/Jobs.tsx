@@ -27,7 +27,7 @@ const columns: Column<Job>[] = [
   { title: t.starts, cell: ({ start_at }) => <When time={start_at} />, from: 'md' },
 ];
 
-export default resourcePage(JobList, JobPage);
+export const Jobs = resourcePage(JobList, JobPage);
 
 function JobList() {
   const can = useAbilities();

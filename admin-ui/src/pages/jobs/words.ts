@@ -17,6 +17,7 @@ export const t = words({
   toDo: ['To be done', '将处理'],
   skipped: ['Left out', '已跳过'],
   repeated: ['Repeated recipients', '重复的收件人'],
+  ignoredColumns: ['These columns are not imported: {names}', '以下列不会导入：{names}'],
   request: ['Request', '任务参数'],
   problems: ['What was left out', '跳过的条目'],
   item: ['Item', '条目'],

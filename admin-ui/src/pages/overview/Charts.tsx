@@ -1,92 +1,89 @@
-import '@mantine/charts/styles.css';
-import { AreaChart } from '@mantine/charts';
-import { Group, Text } from '@mantine/core';
+import { Box, Group, Paper, Text, useComputedColorScheme } from '@mantine/core';
+import { useState } from 'react';
 import type { Schemas } from '@/api/client';
 import { common } from '@/i18n/common';
 import { formatMillis, formatNumber, formatShortNumber, formatTime } from '@/i18n/format';
 import { Columns, Section } from '@/ui/Page';
-import { State, type Tone, tones } from '@/ui/values';
+import { State } from '@/ui/values';
+import { Plot, type Point, type Shape } from './Plot';
 import { t } from './words';
 
-type Point = Schemas['OverviewPoint'];
+const COUNTS = { format: formatNumber, formatTick: formatShortNumber };
 
-interface ChartProps {
-  title: string;
-  points: Point[];
-  series: [name: keyof Point, label: string, tone: Tone][];
-  height: number;
-  inMillis?: boolean;
+const TRAFFIC: Shape = {
+  ...COUNTS,
+  height: 190,
+  series: [
+    { key: 'accepted', label: common.accepted, tone: 'busy' },
+    { key: 'sent', label: t.sent, tone: 'good' },
+    { key: 'failed', label: t.failed, tone: 'wary' },
+    { key: 'dead', label: common.dead, tone: 'bad' },
+  ],
+};
+
+const BACKLOG: Shape = { ...COUNTS, height: 130, series: [{ key: 'backlog', label: common.pending, tone: 'busy' }] };
+
+const LATENCY: Shape = {
+  format: formatMillis,
+  formatTick: formatMillis,
+  height: 130,
+  series: [
+    { key: 'latency_p50_ms', label: 'p50', tone: 'good' },
+    { key: 'latency_p99_ms', label: 'p99', tone: 'busy' },
+  ],
+};
+
+function Legend({ shape, point }: { shape: Shape; point?: Point }) {
+  return shape.series.map(({ key, label, tone }) => (
+    <Text key={key} size="xs" c="dimmed">
+      <State tone={tone}>
+        {label} {point?.[key] != null && <b>{shape.format(point[key])}</b>}
+      </State>
+    </Text>
+  ));
 }
 
-const TWO_DAYS = 48 * 3600_000;
-
-function Chart({ title, points, series, height, inMillis }: ChartProps) {
-  const spansDays = Date.now() - Date.parse(points[0]?.at ?? '') > TWO_DAYS;
-  const ticks = new Map(points.map(({ at }) => [formatTime(at), formatTime(at, spansDays ? 'day' : 'clock')]));
-  const legend = series.length > 1 && (
+function Chart({ title, points, shape }: { title: string; points: Point[]; shape: Shape }) {
+  const [index, setIndex] = useState(-1);
+  const pointed = points[index];
+  const awayFromPointer = index < points.length / 2 ? { right: 16 } : { left: 60 };
+  const legend = shape.series.length > 1 && (
     <Group gap="sm">
-      {series.map(([name, label, tone]) => (
-        <Text key={name} size="xs" c="dimmed">
-          <State tone={tone}>{label}</State>
-        </Text>
-      ))}
+      <Legend shape={shape} />
     </Group>
   );
   return (
     <Section title={title} actions={legend}>
-      <AreaChart
-        h={height}
-        data={points.map((point) => ({ ...point, label: formatTime(point.at) }))}
-        dataKey="label"
-        series={series.map(([name, label, tone]) => ({ name, label, color: tones[tone] }))}
-        curveType="monotone"
-        withDots={false}
-        connectNulls={false}
-        strokeWidth={1.5}
-        strokeDasharray="0"
-        gridColor="var(--line)"
-        tickLine="none"
-        valueFormatter={inMillis ? formatMillis : formatNumber}
-        xAxisProps={{ minTickGap: 48, tickFormatter: (label) => ticks.get(label) ?? '' }}
-        yAxisProps={{
-          width: 'auto',
-          interval: 0,
-          padding: { top: 8 },
-          allowDecimals: false,
-          tickFormatter: inMillis ? formatMillis : formatShortNumber,
-        }}
-        areaChartProps={{ accessibilityLayer: false }}
-      />
+      <Box pos="relative">
+        {/* A canvas keeps the colours that it was drawn in. */}
+        <Plot key={useComputedColorScheme()} shape={shape} points={points} onPoint={setIndex} />
+        {pointed && (
+          <Paper
+            withBorder
+            shadow="sm"
+            p="xs"
+            pos="absolute"
+            top={0}
+            style={{ ...awayFromPointer, pointerEvents: 'none' }}
+          >
+            <Text size="xs" fw={500}>
+              {formatTime(pointed.at)}
+            </Text>
+            <Legend shape={shape} point={pointed} />
+          </Paper>
+        )}
+      </Box>
     </Section>
   );
 }
 
-export default function Charts({ overview: { points, step } }: { overview: Schemas['Overview'] }) {
+export function Charts({ overview: { points, step } }: { overview: Schemas['Overview'] }) {
   return (
     <>
-      <Chart
-        title={t.traffic({ step })}
-        points={points}
-        height={190}
-        series={[
-          ['accepted', t.accepted, 'busy'],
-          ['sent', t.sent, 'good'],
-          ['failed', t.failed, 'wary'],
-          ['dead', common.dead, 'bad'],
-        ]}
-      />
+      <Chart title={t.traffic({ step })} points={points} shape={TRAFFIC} />
       <Columns>
-        <Chart title={t.backlog} points={points} height={130} series={[['backlog', t.backlog, 'busy']]} />
-        <Chart
-          title={t.latency}
-          points={points}
-          height={130}
-          inMillis
-          series={[
-            ['latency_p50_ms', 'p50', 'good'],
-            ['latency_p99_ms', 'p99', 'busy'],
-          ]}
-        />
+        <Chart title={t.backlog} points={points} shape={BACKLOG} />
+        <Chart title={t.latency} points={points} shape={LATENCY} />
       </Columns>
     </>
   );

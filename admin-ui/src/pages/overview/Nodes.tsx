@@ -39,8 +39,8 @@ function Dependency({ name, up, error, lag_seconds: lag }: Schemas['DependencySt
 const columns: Column<Node>[] = [
   { title: t.node, cell: ({ name }) => name },
   { title: common.status, cell: (node) => <NodeState node={node} /> },
-  poolColumn(t.normalPool, 'normal_pool'),
-  poolColumn(t.quarantinePool, 'quarantine_pool'),
+  poolColumn(common.normalPool, 'normal_pool'),
+  poolColumn(common.quarantinePool, 'quarantine_pool'),
   {
     title: t.dependencies,
     cell: (node) => (

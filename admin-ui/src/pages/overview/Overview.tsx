@@ -1,25 +1,23 @@
 import { Button, Paper, SegmentedControl, SimpleGrid, Title } from '@mantine/core';
 import { keepPreviousData } from '@tanstack/react-query';
-import { lazy, Suspense } from 'react';
 import { Link } from 'wouter';
 import type { Schemas } from '@/api/client';
-import { useGet } from '@/api/queries';
+import { LIVE, useGet } from '@/api/queries';
 import { common, titles } from '@/i18n/common';
 import { formatMillis, formatNumber } from '@/i18n/format';
-import { ChannelHealth, useChannelStatuses } from '@/pages/channels/health';
+import { ChannelHealth } from '@/pages/channels/health';
 import { NEW } from '@/resource/kinds';
 import { useAbilities } from '@/session/session';
 import { Rows } from '@/ui/DataTable';
-import { Loaded, Loading } from '@/ui/Loaded';
+import { Loaded } from '@/ui/Loaded';
 import { Page, Section } from '@/ui/Page';
-import { useUrlQuery } from '@/ui/SearchBox';
+import { useUrlQuery } from '@/ui/useUrlQuery';
 import { Dim, Figure } from '@/ui/values';
+import { Charts } from './Charts';
 import { Nodes } from './Nodes';
 import { ranges, t } from './words';
 
-const Charts = lazy(() => import('./Charts'));
-
-export default function Overview() {
+export function Overview() {
   const [params, setParam] = useUrlQuery();
   const range = params.get('range') ?? '15m';
   const overview = useGet(
@@ -27,8 +25,6 @@ export default function Overview() {
     { query: { range } },
     { refetchInterval: 5000, placeholderData: keepPreviousData },
   );
-  const channels = useChannelStatuses().data;
-  const can = useAbilities();
   const picker = (
     <SegmentedControl
       size="xs"
@@ -40,15 +36,13 @@ export default function Overview() {
   );
   return (
     <Page title={titles.overview} actions={picker}>
-      {can.configure && channels?.every(({ name }) => name === 'log') && <FirstSteps />}
-      <Attention channels={channels ?? []} />
+      <FirstSteps />
+      <Attention />
       <Loaded query={overview}>
         {(figures) => (
           <>
             <Totals total={figures.total} />
-            <Suspense fallback={<Loading />}>
-              <Charts overview={figures} />
-            </Suspense>
+            <Charts overview={figures} />
           </>
         )}
       </Loaded>
@@ -58,6 +52,9 @@ export default function Overview() {
 }
 
 function FirstSteps() {
+  const can = useAbilities();
+  const channels = useGet('/v1/channels', { query: { limit: 2 } }).data?.items;
+  if (!can.configure || !channels?.every(({ name }) => name === 'log')) return null;
   return (
     <Section title={t.start} help={t.startHelp}>
       <Button component={Link} href={`/channels/${NEW}`} mr="auto">
@@ -67,14 +64,15 @@ function FirstSteps() {
   );
 }
 
-function Attention({ channels }: { channels: Schemas['ChannelStatus'][] }) {
-  const troubled = channels.filter(({ health, paused }) => health !== 'healthy' || paused);
-  if (troubled.length === 0) return null;
+function Attention() {
+  const troubled = useGet('/v1/channel-statuses', { query: { troubled: true, limit: 1000 } }, LIVE).data?.items;
+  if (!troubled?.length) return null;
   return (
     <>
-      <Title order={2}>{t.attention}</Title>
+      <Title order={2}>{t.attention({ count: troubled.length })}</Title>
       <Rows
         rows={troubled.toSorted((a, b) => Number(a.paused) - Number(b.paused) || b.pending - a.pending)}
+        first={5}
         rowKey={({ name }) => name}
         href={({ name }) => `/channels/${name}`}
         columns={[
@@ -93,7 +91,7 @@ function Totals({ total }: { total: Schemas['OverviewPoint'] }) {
   return (
     <Paper withBorder p="md">
       <SimpleGrid cols={{ base: 3, md: 6 }}>
-        <Figure label={t.accepted}>{formatNumber(total.accepted)}</Figure>
+        <Figure label={common.accepted}>{formatNumber(total.accepted)}</Figure>
         <Figure label={t.sent}>{formatNumber(total.sent)}</Figure>
         <Figure label={t.failed}>{formatNumber(total.failed)}</Figure>
         <Figure label={common.dead}>{formatNumber(total.dead)}</Figure>

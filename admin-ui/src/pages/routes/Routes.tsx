@@ -29,7 +29,7 @@ const t = words({
 
 const strategies = words({ failover: ['Failover, in order', '按顺序故障转移'], weighted: ['Weighted', '按权重分流'] });
 
-export default resourcePage(RouteList, RouteEditor);
+export const Routes = resourcePage(RouteList, RouteEditor);
 
 function RouteList() {
   return (

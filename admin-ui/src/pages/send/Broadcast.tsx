@@ -11,7 +11,7 @@ import { t } from './words';
 
 const BLANK: JobRequest = { kind: 'broadcast', message: {} };
 
-export default function Broadcast() {
+export function Broadcast() {
   const [columnKey, setColumnKey] = useState<'to_column' | 'contact_column'>('to_column');
   return (
     <Page title={titles.broadcast} help={t.broadcastHelp} narrow>

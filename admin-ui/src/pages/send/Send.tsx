@@ -2,7 +2,8 @@ import { Paper, Text } from '@mantine/core';
 import { api, type Schemas } from '@/api/client';
 import { Form, useForm } from '@/form/Form';
 import { TextField, TimeField } from '@/form/inputs';
-import { RecipientsField, TargetField } from '@/form/names';
+import { TargetField } from '@/form/names';
+import { RecipientsField } from '@/form/RecipientsField';
 import { common, titles } from '@/i18n/common';
 import { DeliveryStatus } from '@/pages/history/status';
 import { CodeBlock } from '@/ui/content';
@@ -12,7 +13,7 @@ import { curl } from './curl';
 import { type Message, MessageFields } from './MessageFields';
 import { t } from './words';
 
-export default function Send() {
+export function Send() {
   const form = useForm({} as Message, (body) =>
     api.post('/v1/messages', { body, query: { wait: body.send_at ? undefined : '3s' } }),
   );
@@ -38,7 +39,7 @@ export default function Send() {
               <TimeField field={root.at('send_at')} label={t.sendAt} />
               <TextField field={root.at('idempotency_key')} label={t.idempotencyKey} />
               <TextField field={root.at('dedup_key')} label={t.dedupKey} />
-              <TextField field={root.at('ordering_key')} label={t.orderingKey} />
+              <TextField field={root.at('ordering_key')} label={common.orderingKey} />
             </MessageFields>
           </Form>
         </Paper>
@@ -49,7 +50,7 @@ export default function Send() {
 
 function Outcome({ accepted: { duplicate, deliveries } }: { accepted: Schemas['Accepted'] }) {
   return (
-    <Section title={duplicate ? t.duplicate : t.accepted}>
+    <Section title={duplicate ? t.duplicate : common.accepted}>
       {deliveries.length === 0 ? (
         <Text>{t.noDeliveries}</Text>
       ) : (

@@ -9,9 +9,7 @@ export const t = words({
   sendAt: ['Send at', '定时发送'],
   idempotencyKey: ['Idempotency key', '幂等键'],
   dedupKey: ['Dedup key', '去重键'],
-  orderingKey: ['Ordering key', '顺序键'],
   curl: ['The same with curl', '等效的 curl 命令'],
-  accepted: ['Accepted', '已受理'],
   duplicate: ['A duplicate, so nothing new was sent', '重复消息，未再次发送'],
   noDeliveries: [
     'No subscription matched. The message is stored for replay.',

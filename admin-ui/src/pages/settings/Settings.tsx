@@ -1,8 +1,9 @@
 import type { Schemas } from '@/api/client';
 import type { Field } from '@/form/field';
 import { NumberField, TextField } from '@/form/inputs';
-import { NameField, RecipientsField } from '@/form/names';
+import { NameField } from '@/form/names';
 import { HealthFields } from '@/form/policies';
+import { RecipientsField } from '@/form/RecipientsField';
 import { common, titles } from '@/i18n/common';
 import { words } from '@/i18n/words';
 import { DocumentForm } from '@/resource/DocumentForm';
@@ -21,9 +22,7 @@ const t = words({
   region: ['Default country', '默认国家或地区'],
   regionHelp: ['Of phone numbers without a country code, such as CN or US.', '用于不带国际区号的手机号，例如 CN、US。'],
   capacity: ['Capacity, per node', '单节点容量'],
-  normalPool: ['Normal pool', '常规池'],
   normalPoolHelp: ['Calls at once, for healthy channels.', '健康渠道共用的同时调用数。'],
-  quarantinePool: ['Quarantine pool', '隔离池'],
   quarantinePoolHelp: ['For unhealthy channels and slow calls.', '供异常渠道和慢调用使用。'],
   surgeRate: ['Surge rate', '洪峰阈值'],
   surgeRateHelp: [
@@ -36,7 +35,7 @@ const t = words({
   alertsHelp: ['Who is told of dead deliveries and of changes in health.', '出现死信或健康状态变化时通知谁。'],
 });
 
-export default function Settings() {
+export function Settings() {
   const settings = useDocument<Schemas['Settings']>({ url: () => '/v1/settings' });
   return (
     <Page title={titles.settings} help={t.help} narrow>
@@ -73,8 +72,12 @@ function SettingsFields({ root }: { root: Field<Schemas['Settings']> }) {
       </Section>
       <Section title={t.capacity}>
         <Columns count={3}>
-          <NumberField field={root.at('normal_pool')} label={t.normalPool} description={t.normalPoolHelp} />
-          <NumberField field={root.at('quarantine_pool')} label={t.quarantinePool} description={t.quarantinePoolHelp} />
+          <NumberField field={root.at('normal_pool')} label={common.normalPool} description={t.normalPoolHelp} />
+          <NumberField
+            field={root.at('quarantine_pool')}
+            label={common.quarantinePool}
+            description={t.quarantinePoolHelp}
+          />
           <NumberField
             field={root.at('surge_rate')}
             label={t.surgeRate}

@@ -1,7 +1,7 @@
 import type { Schemas } from '@/api/client';
+import { FoldedList } from '@/form/FoldedList';
 import type { Field } from '@/form/field';
 import { ChoiceField, JsonField, LongTextField, TextField } from '@/form/inputs';
-import { FoldedItem, ListField } from '@/form/lists';
 import { NameField } from '@/form/names';
 import { SensitiveField, UrgencyFields } from '@/form/policies';
 import { common, formats } from '@/i18n/common';
@@ -12,14 +12,15 @@ import { ResourceList } from '@/resource/ResourceList';
 import { resourcePage } from '@/resource/resourcePage';
 import { Columns, Disclosure, Section } from '@/ui/Page';
 import { Cut, Dim } from '@/ui/values';
-import { PreviewPanel, RevisionsPanel } from './panels';
+import { PreviewPanel } from './PreviewPanel';
+import { RevisionsPanel } from './RevisionsPanel';
 import { t } from './words';
 
 type Variant = Schemas['Variant'];
 
 const audienceOf = ({ locale, provider, channel }: Variant) => [locale, provider, channel].filter(Boolean).join(' · ');
 
-export default resourcePage(TemplateList, TemplateEditor);
+export const Templates = resourcePage(TemplateList, TemplateEditor);
 
 function TemplateList() {
   return (
@@ -63,9 +64,15 @@ function TemplateEditor({ name }: { name: string }) {
             <ContentFields field={root} />
           </Section>
           <Section title={t.variants} help={t.variantsHelp}>
-            <ListField field={root.at('variants')} blank={{}} addLabel={t.addVariant}>
+            <FoldedList
+              field={root.at('variants')}
+              blank={{}}
+              addLabel={t.addVariant}
+              untitled={t.newVariant}
+              heading={(variant) => ({ title: audienceOf(variant) })}
+            >
               {(variant) => <VariantFields field={variant} />}
-            </ListField>
+            </FoldedList>
           </Section>
           <Section title={t.delivery}>
             <UrgencyFields field={root} />
@@ -99,13 +106,13 @@ function ContentFields({ field }: { field: Field<Pick<Variant, 'title' | 'body' 
 function VariantFields({ field }: { field: Field<Variant> }) {
   const providers = useProviderChoices();
   return (
-    <FoldedItem title={audienceOf(field.value)} untitled={t.newVariant} field={field}>
+    <>
       <Columns count={3}>
         <TextField field={field.at('locale')} label={common.locale} placeholder={t.any} />
         <ChoiceField field={field.at('provider')} label={common.provider} choices={providers} unset={t.any} />
         <NameField field={field.at('channel')} kind="channels" label={common.channel} placeholder={t.any} />
       </Columns>
       <ContentFields field={field} />
-    </FoldedItem>
+    </>
   );
 }

@@ -1,17 +1,14 @@
-import { Button, Group } from '@mantine/core';
+import { Group } from '@mantine/core';
 import { useState } from 'react';
 import type { Schemas } from '@/api/client';
-import { usePages } from '@/api/queries';
 import { useTrial } from '@/api/useTrial';
 import { Field } from '@/form/field';
 import { ChoiceField, JsonField, TextField } from '@/form/inputs';
 import { NameField } from '@/form/names';
 import { common } from '@/i18n/common';
 import { useProviderChoices } from '@/pages/channels/providers';
-import { DataTable } from '@/ui/DataTable';
 import { Section } from '@/ui/Page';
 import { Problem } from '@/ui/Problem';
-import { When } from '@/ui/values';
 import { Rendered } from './Rendered';
 import { t } from './words';
 
@@ -33,30 +30,6 @@ export function PreviewPanel({ named: { name: _, ...template } }: { named: Schem
       <JsonField field={root.at('data')} label={t.sampleData} />
       <Problem error={error} />
       {preview && <Rendered preview={preview} />}
-    </Section>
-  );
-}
-
-export function RevisionsPanel({ name, onOpen }: { name: string; onOpen(template: Schemas['Template']): void }) {
-  return (
-    <Section title={t.revisions} help={t.revisionsHelp}>
-      <DataTable
-        list={usePages('/v1/templates/{name}/revisions', { path: { name } })}
-        rowKey={({ revision }) => revision}
-        empty={t.noRevisions}
-        columns={[
-          { title: common.time, cell: ({ created_at }) => <When time={created_at} /> },
-          { title: t.author, cell: ({ author }) => author, fills: true },
-          {
-            title: common.actions,
-            cell: ({ template }) => (
-              <Button variant="default" size="compact-sm" onClick={() => onOpen(template)}>
-                {t.open}
-              </Button>
-            ),
-          },
-        ]}
-      />
     </Section>
   );
 }

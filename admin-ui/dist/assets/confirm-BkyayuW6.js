@@ -1,1 +1,0 @@
-import{Ct as e,c as t,en as n,lt as r}from"./index-CHfENBFb.js";var i=n();function a(n,a){r.openConfirmModal({title:n.title,children:i.jsx(e,{children:n.help}),labels:{confirm:n.action,cancel:t.goBack},confirmProps:{color:`red.9`},onConfirm:a})}export{a as t};

@@ -1,2 +1,0 @@
-import{Y as e}from"./index-CHfENBFb.js";var t=e=>`'${e.replaceAll(`'`,`'\\''`)}'`;function n(n,r){return[`curl ${t(location.origin+n)}`,`-H "Authorization: Bearer $BELFRY_TOKEN"`,`-H 'Content-Type: application/json'`,`-d ${t(e(r))}`].join(` \\
-  `)}export{n as t};

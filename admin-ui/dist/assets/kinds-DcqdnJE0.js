@@ -1,1 +1,0 @@
-var e=`_new`;export{e as t};

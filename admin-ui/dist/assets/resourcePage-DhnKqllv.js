@@ -1,1 +1,0 @@
-import{en as e,nt as t}from"./index-CHfENBFb.js";var n=e();function r(e,r){return function(){let{name:i}=t();return i?n.jsx(r,{name:i}):n.jsx(e,{})}}export{r as t};
