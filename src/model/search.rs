@@ -138,8 +138,7 @@ impl fmt::Display for Phrase {
 impl FromStr for Phrase {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
-        let mut phrase = String::new();
-        push_folded(&mut phrase, text.trim());
+        let phrase = folded(text.trim());
         if (1..=MAX_PHRASE_CHARS).contains(&phrase.chars().count()) {
             Ok(Self(phrase))
         } else {
@@ -160,13 +159,13 @@ fn fold(c: char) -> char {
     }
 }
 
-fn push_folded(text: &mut String, part: &str) {
-    text.extend(part.chars().map(fold));
+pub fn folded(text: &str) -> String {
+    text.chars().map(fold).collect()
 }
 
 /// Folding leaves no line break, so no phrase can match across two parts.
 fn push_part(text: &mut String, part: &str) {
-    push_folded(text, part);
+    text.extend(part.chars().map(fold));
     text.push('\n');
 }
 
@@ -224,6 +223,18 @@ impl From<Message> for MessageText {
         }
         Self { message, text }
     }
+}
+
+/// Holds all of a message's [`MessageText`], ASCII case aside, and is much cheaper to get.
+pub fn text_within(message: &Message) -> Cow<'_, [u8]> {
+    let json = message.content.as_deref().filter(|_| !message.sensitive).unwrap_or_default();
+    // Not `all`, whose early exit would keep it to one byte at a time.
+    if json.iter().fold(true, |is_plain, byte| is_plain & (*byte < 0x7f) & (*byte != b'\\')) {
+        return json.into();
+    }
+    let mut text = String::new();
+    push_values(&mut text, &String::from_utf8_lossy(json));
+    text.into_bytes().into()
 }
 
 /// The searchable text that a delivery adds to its message's.

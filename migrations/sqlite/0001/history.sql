@@ -9,6 +9,14 @@ CREATE TABLE blocks (
 ) STRICT;
 CREATE INDEX blocks_by_end ON blocks (last_id, first_at, last_at);
 
+-- The parts of a sealed block's filter of its text. A part that is missing rules nothing out.
+CREATE TABLE block_texts (
+    block INTEGER NOT NULL,
+    part INTEGER NOT NULL,
+    bits BLOB NOT NULL,
+    PRIMARY KEY (block, part)
+) STRICT;
+
 -- Deliveries that the search index has yet to hear of, as little-endian 64-bit ids.
 CREATE TABLE changes (
     id INTEGER PRIMARY KEY,

@@ -1,4 +1,4 @@
-//! Blocks: runs of deliveries that one node inserted, each with a filter of the terms in it.
+//! Blocks: runs of deliveries that one node inserted, each with filters of the terms and the text in it.
 //!
 //! They take the place of secondary indexes on `deliveries`, whose random writes would halve throughput.
 
@@ -6,7 +6,9 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use super::bloom::{Term, filter_of};
-use crate::model::{Delivery, Message, Time, first_id_at};
+use super::text_filter::TextFilter;
+use crate::model::search::{folded, own_text, text_within};
+use crate::model::{Delivery, Message, MessageId, Time, first_id_at};
 use crate::store::{Conn, OnConflict, Result, Value};
 use crate::values;
 
@@ -47,18 +49,28 @@ impl Extent {
     }
 }
 
+#[derive(Debug)]
+struct Sealed {
+    extent: Extent,
+    terms: Vec<u8>,
+    text: Vec<(usize, Vec<u8>)>,
+}
+
 /// Groups the deliveries that one node inserts into blocks.
 #[derive(Debug, Default)]
 pub struct BlockWriter {
     open: Option<Extent>,
     terms: HashSet<Term>,
+    text: TextFilter,
+    /// The latest message whose content is in `text`.
+    read: Option<MessageId>,
     deliveries: usize,
     /// What the open block's committed row spans.
     stored: Option<Extent>,
     /// What it will span if the running transaction commits.
     storing: Option<Extent>,
     /// Sealed blocks whose filters are not committed yet.
-    sealed: Vec<(Extent, Vec<u8>)>,
+    sealed: Vec<Sealed>,
 }
 
 impl BlockWriter {
@@ -69,8 +81,9 @@ impl BlockWriter {
         let is_full = self.terms.len() >= MAX_TERMS || self.deliveries >= MAX_DELIVERIES;
         let is_over = |open: &mut Extent| id > open.last_id && (is_full || at.since(open.first_at) > MAX_AGE);
         if let Some(extent) = self.open.take_if(is_over) {
-            self.sealed.push((extent, filter_of(self.terms.drain())));
-            (self.deliveries, self.stored, self.storing) = (0, None, None);
+            let (terms, text) = (filter_of(self.terms.drain()), std::mem::take(&mut self.text).into_parts());
+            self.sealed.push(Sealed { extent, terms, text });
+            (self.deliveries, self.read, self.stored, self.storing) = (0, None, None, None);
         }
 
         let open = self.open.get_or_insert(Extent { first_id: id, last_id: id, first_at: at, last_at: at });
@@ -86,16 +99,26 @@ impl BlockWriter {
         terms.extend(delivery.contact.as_deref().map(Term::contact));
         terms.extend(message.event_type.as_deref().map(Term::event_type));
         terms.extend(message.tags.iter().map(|(key, value)| Term::tag(key, value)));
+
+        if self.read.replace(message.id) != Some(message.id) {
+            self.text.add(&text_within(message));
+        }
+        self.text.add(own_text(delivery).as_bytes());
+        addresses.iter().for_each(|address| self.text.add(folded(address).as_bytes()));
     }
 
     /// Call it in each transaction that inserts deliveries, after noting them.
     pub async fn save(&mut self, conn: &mut Conn) -> Result<()> {
         let is_outgrown = |open: &Extent| !self.stored.is_some_and(|stored| stored.covers(open));
         self.storing = self.open.filter(is_outgrown).map(Extent::with_reserve);
-        let sealed = self.sealed.iter().map(|(extent, filter)| extent.row(Some(filter)));
+        let sealed = self.sealed.iter().map(|sealed| sealed.extent.row(Some(&sealed.terms)));
         let rows = sealed.chain(self.storing.map(|extent| extent.row(None))).collect();
         let replace = OnConflict::Replace(&["last_id", "first_at", "last_at", "terms"]);
-        conn.insert("blocks (first_id, last_id, first_at, last_at, terms)", rows, replace).await.map(drop)
+        conn.insert("blocks (first_id, last_id, first_at, last_at, terms)", rows, replace).await?;
+        for Sealed { extent, text, .. } in &self.sealed {
+            conn.put_text_filter(extent.first_id, text).await?;
+        }
+        Ok(())
     }
 
     /// Call it only when a transaction that ran [`Self::save`] has committed.

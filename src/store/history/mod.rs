@@ -9,6 +9,7 @@ mod records;
 mod retention;
 mod rollups;
 mod scan;
+mod text_filter;
 
 pub use blocks::BlockWriter;
 pub use changes::Changes;

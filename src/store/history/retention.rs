@@ -135,6 +135,7 @@ impl Conn {
     }
 
     pub async fn remove_blocks(&mut self, first_ids: &[i64]) -> Result<()> {
+        self.execute_in(sql!("DELETE FROM block_texts WHERE block IN "), first_ids).await?;
         self.execute_in(sql!("DELETE FROM blocks WHERE first_id IN "), first_ids).await.map(drop)
     }
 

@@ -151,6 +151,11 @@ impl<'a> Scan<'a> {
         self.blocks_to_list = (self.blocks_to_list * 4).min(MAX_BLOCKS);
         let matching = blocks.iter().enumerate().filter(|(_, block)| block.may_match(&self.groups));
         self.blocks = matching.map(|(place, block)| (block.ids, place)).collect();
+        if let Some(phrase) = &self.query.filter.q {
+            let left =
+                conn.narrow_by_text(self.blocks.iter().map(|(ids, _)| ids.first).collect(), phrase).await?;
+            self.blocks.retain(|(ids, _)| left.contains(&ids.first));
+        }
         Ok(())
     }
 

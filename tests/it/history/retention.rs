@@ -22,6 +22,7 @@ async fn only_messages_that_wholly_finished_long_ago_are_removed() {
     belfry.boot().await;
 
     until("old blocks are gone", async || rows_in(&store, "blocks").await < blocks).await;
+    assert_eq!(rows_in(&store, "block_texts WHERE block NOT IN (SELECT first_id FROM blocks)").await, 0);
     assert_eq!(rows_in(&store, "messages").await, kept.len());
     assert_eq!(rows_in(&store, "deliveries").await, archive.0.len());
     assert_eq!(find(&belfry, &[("limit", "1000")]).await, archive.expected(&[]));

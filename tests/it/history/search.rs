@@ -130,6 +130,19 @@ async fn text_search_in_sql() {
 }
 
 #[tokio::test]
+async fn text_search_in_a_sealed_block() {
+    let belfry = Belfry::start().await;
+    let ids = send_samples(&belfry).await;
+    let to: Vec<_> = (0..2100).map(|number| format!("user{number}")).collect();
+    let crowd =
+        send(&belfry, json!({"channel": "log", "to": to, "body": "To everyone", "delay": "1h"})).await;
+    assert_eq!(rows_in(&belfry.store().await, "block_texts").await, 16);
+    check_text_search(&belfry, &ids).await;
+    assert_eq!(find(&belfry, &[("q", "everyone"), ("limit", "1000")]).await.len(), crowd.len());
+    assert_eq!(find(&belfry, &[("q", "USER1234")]).await, [crowd[1234].as_str()]);
+}
+
+#[tokio::test]
 async fn an_address_is_found_however_it_is_spelt() {
     let belfry = Belfry::start().await;
     belfry.put("/v1/settings", json!({"default_region": "CN"})).await.ok();
