@@ -230,7 +230,7 @@ impl Dispatcher {
             router.follow(self.base.catalog.snapshot(), now);
             let result = event(&mut router, now);
             // Under the lock, so that a node with no calls left has given the writer all their outcomes.
-            self.writer.settle(router.actions.settlements.drain(..));
+            self.writer.settle(router.actions.settlements.drain(..), now.steady);
             let settlements = std::mem::take(&mut router.actions.settlements);
             (result, std::mem::replace(&mut router.actions, Actions { settlements, ..Actions::default() }))
         };

@@ -77,8 +77,8 @@ impl Intake {
     ) -> Result<Vec<Accepted>> {
         let accepted = |(acceptance, mut deliveries): (_, Vec<AcceptedDelivery>)| match acceptance {
             Acceptance::New(id, statuses) => {
-                for (index, (delivery, status)) in deliveries.iter_mut().zip(statuses).enumerate() {
-                    (delivery.id, delivery.status) = (id.delivery(index), status);
+                for (index, (delivery, (status, reason))) in deliveries.iter_mut().zip(statuses).enumerate() {
+                    (delivery.id, delivery.status, delivery.reason) = (id.delivery(index), status, reason);
                 }
                 Accepted { id, duplicate: false, deliveries }
             }

@@ -134,6 +134,11 @@ impl Delivery {
         self.deadline = self.expires_at.map_or(due + max_age, |expiry| expiry.min(due + max_age));
     }
 
+    /// Raises `update_time`, whatever the clock does.
+    pub fn touch(&mut self, now: Time) {
+        self.update_time = now.max(Time(self.update_time.0 + 1));
+    }
+
     pub fn wait(&mut self, waiting_for: WaitingFor, due: Time) {
         self.waiting_for = waiting_for;
         self.due = due;

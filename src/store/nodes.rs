@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::ledger::Desk;
 use super::{Conn, Json, OnConflict, Result, Store, StoreError};
-use crate::model::{DeliveryId, IdSource, MessageId, SLOTS, Time};
+use crate::model::{DeliveryId, IdSource, SLOTS, Time};
 use crate::{sql, values};
 
 pub const LEASE: Duration = Duration::from_secs(10);
@@ -53,18 +54,13 @@ impl Store {
             if conn.insert(into_nodes, vec![node], OnConflict::Skip).await? == 0 {
                 continue;
             }
-            conn.insert(
-                "terms (term, last_commit, is_ended)",
-                vec![values![id, 0i64, false]],
-                OnConflict::Fail,
-            )
-            .await?;
-            let newest: Option<MessageId> =
-                conn.first(sql!("SELECT id FROM messages ORDER BY id DESC LIMIT 1")).await?;
+            let fences = Desk::ALL.map(|desk| values![id, desk as i64, 0i64, false]).into();
+            conn.insert("terms (term, desk, last_commit, is_ended)", fences, OnConflict::Fail).await?;
+            let newest = conn.latest_message_id().await?;
             let last: Option<DeliveryId> =
                 conn.first(sql!("SELECT id FROM deliveries ORDER BY id DESC LIMIT 1")).await?;
             conn.commit().await?;
-            let highest = newest.map_or(0, |id| id.0).max(last.map_or(0, |id| id.0));
+            let highest = newest.0.max(last.map_or(0, |id| id.0));
             return Ok(Term { id, ids: IdSource::new(slot, highest) });
         }
     }
@@ -124,7 +120,7 @@ impl Conn {
     }
 
     pub async fn ended_terms(&mut self) -> Result<Vec<i64>> {
-        self.all(sql!("SELECT term FROM terms WHERE is_ended = 1")).await
+        self.all(sql!("SELECT DISTINCT term FROM terms WHERE is_ended = 1")).await
     }
 
     /// The deliveries that a term owns. Owners have no index, which every send would pay for.

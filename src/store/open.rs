@@ -129,7 +129,18 @@ async fn open_mysql(options: MySqlConnectOptions) -> Result<Pools, OpenError> {
     if locked != Some(1) {
         return Err(OpenError::Unlocked);
     }
-    migrator!("mysql").set_locking(false).run(&mut connection).await?;
+    let mut migrator = migrator!("mysql");
+    migrator.set_locking(false);
+    // MySQL cannot undo a change of schema that was cut short, so each is written to be run again.
+    match migrator.run(&mut connection).await {
+        Err(MigrateError::Dirty(version)) if migrator.version_exists(version) => {
+            let forget = sqlx::query("DELETE FROM _sqlx_migrations WHERE version = ?").bind(version);
+            forget.execute(&mut connection).await?;
+            migrator.run(&mut connection).await?;
+        }
+        Err(MigrateError::Dirty(version)) => return Err(OpenError::Newer(version)),
+        other => other?,
+    }
     connection.close().await?;
     let pool = |size, statements, autocommit: &'static str| {
         let pool = MySqlPoolOptions::new()
@@ -151,6 +162,6 @@ async fn open_mysql(options: MySqlConnectOptions) -> Result<Pools, OpenError> {
     };
     let (on, off) = ("SET autocommit = 1", "SET autocommit = 0");
     let shared = pool(16, 60, on);
-    // Two for the ledger, which then never waits for the one that it has just given back.
-    Ok(Pools { reads: shared.clone(), writes: shared, ledger: pool(2, 200, off), lease: pool(2, 20, on) })
+    // Two for each desk of the ledger, which then never waits for the one that it has just given back.
+    Ok(Pools { reads: shared.clone(), writes: shared, ledger: pool(4, 200, off), lease: pool(2, 20, on) })
 }

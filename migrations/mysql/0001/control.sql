@@ -1,5 +1,5 @@
 -- The one row that every configuration change updates first, and that nodes poll.
-CREATE TABLE installation (
+CREATE TABLE IF NOT EXISTS installation (
     id INT PRIMARY KEY,
     version BIGINT NOT NULL,
     -- The keys that encrypt data, themselves encrypted with the secret key.
@@ -7,7 +7,7 @@ CREATE TABLE installation (
 );
 
 -- Channels, routes, apps and the like. A deleted one keeps its row, without a body, for other nodes to see.
-CREATE TABLE definitions (
+CREATE TABLE IF NOT EXISTS definitions (
     kind VARBINARY(16) NOT NULL,
     name VARBINARY(64) NOT NULL,
     version BIGINT NOT NULL,
@@ -16,7 +16,7 @@ CREATE TABLE definitions (
     INDEX definitions_by_version (version)
 );
 
-CREATE TABLE template_revisions (
+CREATE TABLE IF NOT EXISTS template_revisions (
     id BIGINT PRIMARY KEY,
     name VARBINARY(64) NOT NULL,
     created_at BIGINT NOT NULL,
@@ -25,19 +25,19 @@ CREATE TABLE template_revisions (
     INDEX template_revisions_by_name (name)
 );
 
-CREATE TABLE key_uses (
+CREATE TABLE IF NOT EXISTS key_uses (
     id VARBINARY(64) PRIMARY KEY,
     used_at BIGINT NOT NULL
 );
 
-CREATE TABLE contacts (
+CREATE TABLE IF NOT EXISTS contacts (
     name VARBINARY(64) PRIMARY KEY,
     -- The name and the addresses in lower case.
     search MEDIUMBLOB NOT NULL,
     body MEDIUMBLOB NOT NULL
 );
 
-CREATE TABLE sessions (
+CREATE TABLE IF NOT EXISTS sessions (
     hash BINARY(16) PRIMARY KEY,
     -- NULL for a sign-in with the admin token.
     user_name VARBINARY(64),
@@ -46,13 +46,13 @@ CREATE TABLE sessions (
     expires_at BIGINT NOT NULL
 );
 
-CREATE TABLE sign_in_attempts (
+CREATE TABLE IF NOT EXISTS sign_in_attempts (
     hash BINARY(16) PRIMARY KEY,
     attempts BIGINT NOT NULL,
     expires_at BIGINT NOT NULL
 );
 
-CREATE TABLE audit (
+CREATE TABLE IF NOT EXISTS audit (
     id BIGINT PRIMARY KEY AUTO_INCREMENT,
     happened_at BIGINT NOT NULL,
     actor VARBINARY(160) NOT NULL,

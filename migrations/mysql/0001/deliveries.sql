@@ -1,7 +1,7 @@
 -- Times are microseconds since the Unix epoch. Codes are those of the enums in src/model.
 -- Names are VARBINARY, so that they compare as bytes.
 
-CREATE TABLE messages (
+CREATE TABLE IF NOT EXISTS messages (
     id BIGINT PRIMARY KEY,
     app VARBINARY(64) NOT NULL,
     target VARBINARY(72) NOT NULL,
@@ -17,7 +17,7 @@ CREATE TABLE messages (
     content MEDIUMBLOB
 );
 
-CREATE TABLE deliveries (
+CREATE TABLE IF NOT EXISTS deliveries (
     id BIGINT PRIMARY KEY,
     message_id BIGINT NOT NULL,
     app VARBINARY(64) NOT NULL,
@@ -55,7 +55,7 @@ CREATE TABLE deliveries (
     INDEX deliveries_by_linger (lingered)
 );
 
-CREATE TABLE events (
+CREATE TABLE IF NOT EXISTS events (
     delivery_id BIGINT NOT NULL,
     happened_at BIGINT NOT NULL,
     kind TINYINT NOT NULL,
@@ -68,7 +68,7 @@ CREATE TABLE events (
     PRIMARY KEY (delivery_id, happened_at, kind)
 );
 
-CREATE TABLE message_keys (
+CREATE TABLE IF NOT EXISTS message_keys (
     hash BINARY(16) PRIMARY KEY,
     fingerprint BIGINT NOT NULL,
     message_id BIGINT NOT NULL,
@@ -76,14 +76,14 @@ CREATE TABLE message_keys (
 );
 
 -- Filled only by a copy from SQLite. The first node to start moves its keys into message_keys.
-CREATE TABLE key_log (
+CREATE TABLE IF NOT EXISTS key_log (
     id BIGINT PRIMARY KEY,
     lap BIGINT NOT NULL,
     position BINARY(16) NOT NULL,
     entries MEDIUMBLOB NOT NULL
 );
 
-CREATE TABLE lanes (
+CREATE TABLE IF NOT EXISTS lanes (
     lane BINARY(16) PRIMARY KEY,
     last_position BIGINT NOT NULL,
     version BIGINT,
@@ -91,7 +91,7 @@ CREATE TABLE lanes (
 );
 
 -- The unfinished deliveries of each lane. The one at the lowest position is its head.
-CREATE TABLE lane_members (
+CREATE TABLE IF NOT EXISTS lane_members (
     lane BINARY(16) NOT NULL,
     position BIGINT NOT NULL,
     delivery_id BIGINT NOT NULL,
@@ -100,27 +100,27 @@ CREATE TABLE lane_members (
 );
 
 -- When a contact's latest messages of a category were accepted.
-CREATE TABLE caps (
+CREATE TABLE IF NOT EXISTS caps (
     hash BINARY(16) PRIMARY KEY,
     accepted MEDIUMBLOB,
     expires_at BIGINT NOT NULL
 );
 
-CREATE TABLE digests (
+CREATE TABLE IF NOT EXISTS digests (
     hash BINARY(16) PRIMARY KEY,
     closes_at BIGINT NOT NULL,
     revision BIGINT,
     INDEX digests_by_close (closes_at)
 );
 
-CREATE TABLE digest_items (
+CREATE TABLE IF NOT EXISTS digest_items (
     hash BINARY(16) NOT NULL,
     delivery_id BIGINT NOT NULL,
     PRIMARY KEY (hash, delivery_id)
 );
 
 -- Where a vendor's reference meets its receipt, whichever comes first.
-CREATE TABLE receipts (
+CREATE TABLE IF NOT EXISTS receipts (
     hash BINARY(16) PRIMARY KEY,
     delivery_id BIGINT,
     status TINYINT,
@@ -128,7 +128,7 @@ CREATE TABLE receipts (
     expires_at BIGINT NOT NULL
 );
 
-CREATE TABLE nodes (
+CREATE TABLE IF NOT EXISTS nodes (
     slot INT PRIMARY KEY,
     term BIGINT NOT NULL,
     name VARBINARY(255) NOT NULL,
@@ -137,9 +137,11 @@ CREATE TABLE nodes (
     report MEDIUMBLOB NOT NULL
 );
 
--- One row for each term that may own deliveries. Its node's transactions all start by updating it.
-CREATE TABLE terms (
-    term BIGINT PRIMARY KEY,
+-- For each term that may own deliveries, a row for each desk, whose transactions all start by updating it.
+CREATE TABLE IF NOT EXISTS terms (
+    term BIGINT NOT NULL,
+    desk TINYINT NOT NULL,
     last_commit BIGINT NOT NULL,
-    is_ended TINYINT NOT NULL
+    is_ended TINYINT NOT NULL,
+    PRIMARY KEY (term, desk)
 );

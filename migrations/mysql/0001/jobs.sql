@@ -1,6 +1,6 @@
 -- `step` rises with each commit of a job's items, and fences a node that has been replaced.
 -- `plan` is encrypted, and removed when the job ends; `request` is the part of it that may be shown.
-CREATE TABLE jobs (
+CREATE TABLE IF NOT EXISTS jobs (
     id BIGINT PRIMARY KEY,
     kind TINYINT NOT NULL,
     status TINYINT NOT NULL,
@@ -19,14 +19,14 @@ CREATE TABLE jobs (
 );
 
 -- Lists of 64-bit numbers: the ids that a job has selected, or hashes of the recipients that it has served.
-CREATE TABLE job_lists (
+CREATE TABLE IF NOT EXISTS job_lists (
     job_id BIGINT NOT NULL,
     position INT NOT NULL,
     numbers MEDIUMBLOB NOT NULL,
     PRIMARY KEY (job_id, position)
 );
 
-CREATE TABLE job_problems (
+CREATE TABLE IF NOT EXISTS job_problems (
     job_id BIGINT NOT NULL,
     position INT NOT NULL,
     problem BLOB NOT NULL,
@@ -34,14 +34,14 @@ CREATE TABLE job_problems (
 );
 
 -- `description` is NULL until the last chunk is stored.
-CREATE TABLE uploads (
+CREATE TABLE IF NOT EXISTS uploads (
     id BIGINT PRIMARY KEY,
     expires_at BIGINT NOT NULL,
     description MEDIUMBLOB
 );
 
 -- A few hundred rows each, encrypted.
-CREATE TABLE upload_chunks (
+CREATE TABLE IF NOT EXISTS upload_chunks (
     upload_id BIGINT NOT NULL,
     position INT NOT NULL,
     content MEDIUMBLOB NOT NULL,

@@ -138,9 +138,11 @@ CREATE TABLE nodes (
     report BLOB NOT NULL
 ) STRICT;
 
--- One row for each term that may own deliveries. Its node's transactions all start by updating it.
+-- For each term that may own deliveries, a row for each desk, whose transactions all start by updating it.
 CREATE TABLE terms (
-    term INTEGER PRIMARY KEY,
+    term INTEGER NOT NULL,
+    desk INTEGER NOT NULL,
     last_commit INTEGER NOT NULL,
-    is_ended INTEGER NOT NULL
+    is_ended INTEGER NOT NULL,
+    PRIMARY KEY (term, desk)
 ) STRICT;

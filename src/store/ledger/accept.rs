@@ -47,8 +47,8 @@ impl Prepared {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Acceptance {
-    /// With the status of each delivery, in order.
-    New(MessageId, Vec<Status>),
+    /// With the status of each delivery, in order, and the reason if it has ended.
+    New(MessageId, Vec<(Status, Option<String>)>),
     Duplicate(MessageId),
 }
 
@@ -99,8 +99,11 @@ impl LedgerTx {
         Box::pin(self.insert(&numbered)).await.map(drop)
     }
 
-    /// Gives the status of every delivery, in order.
-    pub(super) async fn insert(&mut self, fresh: &[(MessageId, &Prepared)]) -> Result<Vec<Status>> {
+    /// Gives the status and the reason of every delivery, in order.
+    pub(super) async fn insert(
+        &mut self,
+        fresh: &[(MessageId, &Prepared)],
+    ) -> Result<Vec<(Status, Option<String>)>> {
         let mut message_rows = Vec::with_capacity(fresh.len());
         let mut arriving = Vec::with_capacity(fresh.len());
         for &(id, prepared) in fresh {
@@ -123,7 +126,8 @@ impl LedgerTx {
             .collect();
         self.join_lanes(ordered).await?;
 
-        let statuses = arriving.iter().map(|new| new.delivery.status).collect();
+        let statuses =
+            arriving.iter().map(|new| (new.delivery.status, new.delivery.reason.clone())).collect();
         let (mut delivery_rows, mut ended) = (Vec::with_capacity(arriving.len()), Vec::new());
         let mut rooms = HashMap::new();
         for Arriving { mut delivery, message, plan } in arriving {

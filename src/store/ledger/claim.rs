@@ -97,18 +97,14 @@ impl LedgerTx {
 
     async fn own(&mut self, mut claimed: Vec<Owned>) -> Result<()> {
         let ids: Vec<_> = claimed.iter().map(|owned| owned.delivery.id).collect();
-        let own = sql!(
-            "owner = ?, waiting_for = ?, queue = NULL, sweep_at = NULL WHERE id IN ",
-            self.term,
-            WaitingFor::Attempt
-        );
-        self.conn.execute_in(self.update_deliveries().append(own), &ids).await?;
+        let own =
+            sql!("owner = ?, waiting_for = ?, queue = NULL, sweep_at = NULL", self.term, WaitingFor::Attempt);
+        self.update(ids, own).await?;
         for Owned { delivery, .. } in &mut claimed {
             delivery.owner = Some(self.term);
             delivery.waiting_for = WaitingFor::Attempt;
-            delivery.update_time = self.now.max(Time(delivery.update_time.0 + 1));
+            delivery.touch(self.now);
         }
-        self.changed.extend(ids);
         self.effects.owned.extend(claimed);
         Ok(())
     }

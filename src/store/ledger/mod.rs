@@ -1,16 +1,18 @@
 //! The one way in which deliveries are created and changed.
 //!
-//! A node runs one ledger transaction at a time. Each starts by updating the row of the node's term, which
-//! fences it: once a term has been ended, nothing that it still holds in memory can be written. The same
-//! row tells afterwards whether a commit whose reply was lost took place.
+//! A node runs one ledger transaction at a time at each [`Desk`]. Each starts by updating the desk's row of
+//! the node's term, which fences it: once a term has been ended, nothing that it still holds in memory can be
+//! written. The same row tells afterwards whether a commit whose reply was lost took place.
 
 mod accept;
 mod caps;
 mod claim;
 mod digests;
+mod inbox;
 mod key_log;
 mod keys;
 mod lanes;
+mod observer;
 mod operations;
 mod pull;
 mod receipts;
@@ -25,80 +27,37 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 pub use self::accept::{Acceptance, Planned, Prepared};
 pub use self::caps::Cap;
 pub use self::digests::{DigestSlot, Window};
+pub use self::inbox::{Settlement, Verdicts};
 use self::key_log::KeyLog;
 pub use self::keys::{Key, KeyKind, KeyReused};
+pub use self::observer::{Effects, Observer, Owned, Room};
 pub use self::operations::{Cancelled, NotRetried};
 pub use self::pull::{PullReceipt, Visibility};
 pub use self::receipts::Report;
-pub use self::writer::{Settlement, Verdicts, Writer};
+pub use self::writer::Writer;
 use super::history::BlockWriter;
 use super::rows::{INTO_EVENTS, event_row};
 use super::{Conn, Dialect, OnConflict, Result, Store, StoreError};
-use crate::model::{Delivery, DeliveryId, Event, IdSource, Message, MessageId, Name, Queue, Target, Time};
+use crate::model::{DeliveryId, Event, IdSource, MessageId, Time};
 use crate::sql;
 
 const MAX_DEADLOCKS: u64 = 20;
 const DOUBT_RETRY: Duration = Duration::from_millis(200);
 
-/// A delivery that this node owns, with its message.
-#[derive(Debug)]
-pub struct Owned {
-    pub delivery: Delivery,
-    pub message: Arc<Message>,
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Desk {
+    Main,
+    /// On MySQL, records the ends of deliveries while the main desk stores new ones.
+    Ends,
 }
 
-impl Owned {
-    /// About how much memory a delivery and its message take.
-    pub fn weight(delivery: &Delivery, message: &Message) -> usize {
-        delivery.weight() + message.weight()
-    }
+impl Desk {
+    pub const ALL: [Self; 2] = [Self::Main, Self::Ends];
 }
 
-/// How much more of a queue the node can hold in memory. The last delivery may overshoot `bytes`.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Room {
-    pub count: usize,
-    pub bytes: usize,
-}
-
-impl Room {
-    /// Gives whether there was room.
-    pub fn take(&mut self, weight: usize) -> bool {
-        let fits = self.count > 0 && self.bytes > 0;
-        self.count = self.count.saturating_sub(1);
-        self.bytes = self.bytes.saturating_sub(weight);
-        fits
-    }
-}
-
-/// What a committed transaction means for the node's memory.
-#[derive(Debug, Default)]
-pub struct Effects {
-    pub accepted: usize,
-    pub owned: Vec<Owned>,
-    /// Queues that were read, with the earliest due time left in each.
-    pub drained: Vec<(Queue, Option<Time>)>,
-    /// Queues that gained a delivery, with its due time.
-    pub queued: Vec<(Queue, Time)>,
-    pub ended: Vec<Delivery>,
-    /// Messages with a delivery that went back to waiting.
-    pub postponed: Vec<MessageId>,
-}
-
-/// The node above the ledger: what it has configured, what it has room for, and who hears of commits.
-pub trait Observer: Send + Sync {
-    /// `None` if there is no such target.
-    fn max_age(&self, target: &Target) -> Option<Duration>;
-    fn status_channel(&self, app: &Name) -> Option<Name>;
-    /// Room for new deliveries that skip the scanner.
-    fn fast_path_room(&self, queue: &Queue) -> Room;
-    /// Called before the next transaction can start, so that room needs no reservation.
-    fn committed(&self, effects: Effects, took: Duration);
-    fn failed(&self, error: &StoreError);
-}
-
+#[derive(Default)]
 struct State {
-    term: Option<(i64, IdSource)>,
+    term: Option<i64>,
     commits: i64,
     blocks: BlockWriter,
     key_log: KeyLog,
@@ -106,7 +65,8 @@ struct State {
 
 pub struct Ledger {
     store: Store,
-    state: Arc<Mutex<State>>,
+    desks: [Arc<Mutex<State>>; 2],
+    ids: parking_lot::Mutex<Option<IdSource>>,
     observer: OnceLock<Weak<dyn Observer>>,
     feeds_index: bool,
 }
@@ -115,8 +75,8 @@ impl Ledger {
     /// With `feeds_index`, every change is also noted for the search index.
     pub async fn open(store: Store, feeds_index: bool) -> Result<Self> {
         let key_log = KeyLog::open(&store, Time::now()).await?;
-        let state = State { term: None, commits: 0, blocks: BlockWriter::default(), key_log };
-        Ok(Self { store, state: Arc::new(Mutex::new(state)), observer: OnceLock::new(), feeds_index })
+        let desks = [State { key_log, ..State::default() }, State::default()].map(Mutex::new).map(Arc::new);
+        Ok(Self { store, desks, ids: Default::default(), observer: OnceLock::new(), feeds_index })
     }
 
     pub fn observe(&self, observer: Weak<dyn Observer>) {
@@ -124,7 +84,7 @@ impl Ledger {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.state.try_lock().is_ok()
+        self.desks.iter().all(|desk| desk.try_lock().is_ok())
     }
 
     fn report_failure(&self, error: &StoreError) {
@@ -134,21 +94,32 @@ impl Ledger {
     }
 
     pub async fn start_term(&self, term: i64, ids: IdSource) {
-        let mut state = self.state.lock().await;
-        (state.term, state.blocks) = (Some((term, ids)), BlockWriter::default());
+        let states = [self.desks[0].lock().await, self.desks[1].lock().await];
+        *self.ids.lock() = Some(ids);
+        for mut state in states {
+            (state.term, state.blocks) = (Some(term), BlockWriter::default());
+        }
     }
 
     /// Intake waits while the transaction is open, so keep it to a few hundred deliveries.
     pub async fn begin(self: &Arc<Self>) -> Result<LedgerTx> {
+        self.begin_at(Desk::Main).await
+    }
+
+    async fn begin_at(self: &Arc<Self>, desk: Desk) -> Result<LedgerTx> {
         let no_lease = || StoreError::Unavailable("this node holds no lease".into());
         let observer = self.observer.get().and_then(Weak::upgrade).ok_or_else(no_lease)?;
-        let mut state = self.state.clone().lock_owned().await;
+        let mut state = self.desks[desk as usize].clone().lock_owned().await;
         let started = Instant::now();
-        let term = state.term.as_ref().ok_or_else(no_lease)?.0;
+        let term = state.term.ok_or_else(no_lease)?;
         state.commits += 1;
         state.key_log.roll_back();
-        let fence =
-            sql!("UPDATE terms SET last_commit = ? WHERE term = ? AND is_ended = 0", state.commits, term);
+        let fence = sql!(
+            "UPDATE terms SET last_commit = ? WHERE term = ? AND desk = ? AND is_ended = 0",
+            state.commits,
+            term,
+            desk as i64
+        );
         let opened = async {
             let mut conn = self.store.write_ledger().await?;
             // On SQLite the file lock rules out other nodes, and a commit's answer cannot be lost.
@@ -162,6 +133,7 @@ impl Ledger {
             observer,
             state,
             conn,
+            desk,
             term,
             started,
             now: Time::now(),
@@ -172,13 +144,17 @@ impl Ledger {
     }
 
     /// Runs `work` in a transaction and commits it; again, if it was the victim of a deadlock.
-    pub async fn transact<T, F>(self: &Arc<Self>, mut work: impl FnMut(LedgerTx) -> F) -> Result<T>
+    pub async fn transact<T, F>(
+        self: &Arc<Self>,
+        desk: Desk,
+        mut work: impl FnMut(LedgerTx) -> F,
+    ) -> Result<T>
     where
         F: Future<Output = Result<(LedgerTx, T)>>,
     {
         let mut deadlocks = 0;
         loop {
-            let done = match work(self.begin().await?).await {
+            let done = match work(self.begin_at(desk).await?).await {
                 Ok((tx, value)) => tx.commit().await.map(|()| value),
                 Err(error) => Err(error),
             };
@@ -191,11 +167,15 @@ impl Ledger {
     }
 
     /// Waits for the database to say whether commit number `commit` of `term` took place.
-    async fn was_committed(&self, term: i64, commit: i64) -> bool {
+    async fn was_committed(&self, term: i64, desk: Desk, commit: i64) -> bool {
         loop {
             let last = async {
                 // The lock waits out the transaction in question, should it still be open.
-                let last = sql!("SELECT last_commit FROM terms WHERE term = ? FOR UPDATE", term);
+                let last = sql!(
+                    "SELECT last_commit FROM terms WHERE term = ? AND desk = ? FOR UPDATE",
+                    term,
+                    desk as i64
+                );
                 self.store.read().await?.first::<i64>(last).await
             };
             match last.await {
@@ -210,7 +190,10 @@ impl Ledger {
 #[macro_export]
 macro_rules! transact {
     ($ledger:expr, |$tx:ident| $work:expr) => {
-        $ledger.transact(|tx| async {
+        $crate::transact!($ledger, $crate::store::ledger::Desk::Main, |$tx| $work)
+    };
+    ($ledger:expr, $desk:expr, |$tx:ident| $work:expr) => {
+        $ledger.transact($desk, |tx| async {
             let mut $tx = tx;
             let done: $crate::store::Result<_> = $work;
             done.map(|value| ($tx, value))
@@ -223,6 +206,7 @@ pub struct LedgerTx {
     observer: Arc<dyn Observer>,
     state: OwnedMutexGuard<State>,
     conn: Conn,
+    desk: Desk,
     term: i64,
     started: Instant,
     now: Time,
@@ -242,8 +226,8 @@ impl LedgerTx {
     }
 
     fn next_id(&mut self, deliveries: usize) -> MessageId {
-        let (_, ids) = self.state.term.as_mut().expect("a transaction begins only in a term");
-        ids.message(deliveries, self.now)
+        let mut ids = self.ledger.ids.lock();
+        ids.as_mut().expect("a transaction begins only in a term").message(deliveries, self.now)
     }
 
     /// Runs to its end even if the caller hangs up, since what it made this node's own must be handed over.
@@ -262,7 +246,7 @@ impl LedgerTx {
         }
         let can_be_in_doubt = self.conn.dialect() == Dialect::MySql;
         if let Err(error) = self.conn.commit().await
-            && !(can_be_in_doubt && self.ledger.was_committed(self.term, self.state.commits).await)
+            && !(can_be_in_doubt && self.ledger.was_committed(self.term, self.desk, self.state.commits).await)
         {
             return Err(error);
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::{LedgerTx, Owned, Room};
 use crate::model::{Delivery, DeliveryId, Event, EventKind, Queue, Status, Target, Time, WaitingFor};
 use crate::store::Result;
-use crate::string_form;
+use crate::{sql, string_form};
 
 /// Names one receive of one delivery.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,7 +57,7 @@ impl Visibility {
 impl LedgerTx {
     /// Hides a queue's due deliveries from other consumers, and gives them.
     pub async fn receive(&mut self, queue: &Queue, room: Room, visibility: Visibility) -> Result<Vec<Owned>> {
-        let (mut changed, mut received) = (Vec::new(), Vec::new());
+        let (mut changed, mut hidden, mut received) = (Vec::new(), Vec::new(), Vec::new());
         for mut owned in self.lock_due(queue, room).await? {
             let delivery = &mut owned.delivery;
             if delivery.deadline <= self.now || delivery.cancel_requested {
@@ -65,14 +65,24 @@ impl LedgerTx {
                 changed.push(owned.delivery);
                 continue;
             }
+            let deadline = delivery.deadline;
             delivery.tries += 1;
             delivery.claim += 1;
             visibility.hide(delivery, self.now);
             let event = Event::new(delivery.id, EventKind::Received, None, self.now);
             self.events.push(Event { channel: delivery.channel.clone(), ..event });
-            changed.push(delivery.clone());
+            if delivery.deadline == deadline {
+                hidden.push(delivery.id);
+                self.note_queued(delivery);
+            } else {
+                changed.push(delivery.clone());
+            }
             received.push(owned);
         }
+        let until = self.now + visibility.timeout;
+        let hide =
+            sql!("tries = tries + 1, claim = claim + 1, waiting_for = ?, due = ?", WaitingFor::Ack, until);
+        self.update(hidden, hide).await?;
         self.save(changed).await?;
         Ok(received)
     }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{LedgerTx, Prepared};
 use crate::model::json::{self, RawJson};
-use crate::model::{Content, Delivery, DeliveryId, Message, MessageId, Name, Status, Target, Time};
+use crate::model::{Content, Delivery, DeliveryId, Message, MessageId, Name, Status, Target};
 use crate::store::rows::{INTO_DELIVERIES, SELECT_DELIVERIES, delivery_row, index_values};
 use crate::store::{OnConflict, Result, Sql};
 use crate::{sql, values};
@@ -49,14 +49,17 @@ impl LedgerTx {
         self.conn.all_in(select, ids, dialect.for_update()).await
     }
 
-    /// `UPDATE deliveries SET`, with `update_time` raised.
-    pub(super) fn update_deliveries(&self) -> Sql {
+    /// Makes the same `assignments` to many deliveries, which costs far less than writing their rows.
+    pub(super) async fn update(&mut self, ids: Vec<DeliveryId>, assignments: Sql) -> Result<()> {
         let dialect = self.conn.dialect();
-        sql!("UPDATE deliveries")
+        let update = sql!("UPDATE deliveries")
             .push(dialect.by_primary_key())
             .push("SET update_time = ")
             .push(dialect.greatest())
-            .append(sql!("(update_time + 1, ?), ", self.now))
+            .append(sql!("(update_time + 1, ?), ", self.now));
+        self.conn.execute_in(update.append(assignments).push(" WHERE id IN "), &ids).await?;
+        self.changed.extend(ids);
+        Ok(())
     }
 
     /// Writes deliveries that this node owned or this transaction has locked.
@@ -64,9 +67,9 @@ impl LedgerTx {
         let mut alike: HashMap<_, Vec<DeliveryId>> = HashMap::new();
         let (mut whole_rows, mut ended) = (Vec::new(), Vec::new());
         for mut delivery in deliveries {
-            delivery.update_time = self.now.max(Time(delivery.update_time.0 + 1));
-            self.changed.push(delivery.id);
+            delivery.touch(self.now);
             if delivery.is_pending() {
+                self.changed.push(delivery.id);
                 whole_rows.push(delivery_row(&delivery));
                 self.note_queued(&delivery);
                 continue;
@@ -75,6 +78,7 @@ impl LedgerTx {
                 delivery.data = None;
             }
             if delivery.sensitive || delivery.contact.is_some() || delivery.finished_at != Some(self.now) {
+                self.changed.push(delivery.id);
                 whole_rows.push(delivery_row(&delivery));
             } else {
                 // Most ends differ in nothing but the id, and take one short statement together.
@@ -87,11 +91,11 @@ impl LedgerTx {
         }
         self.conn.insert(INTO_DELIVERIES, whole_rows, OnConflict::Replace(CHANGEABLE)).await?;
         for (end, ids) in alike {
-            let update = self.update_deliveries().push(
+            let update = sql!(
                 "status = ?, reason = ?, channel = ?, tries = ?, lingered = ?, finished_at = ?,
-                 owner = NULL, queue = NULL, sweep_at = NULL WHERE id IN ",
+                 owner = NULL, queue = NULL, sweep_at = NULL"
             );
-            self.conn.execute_in(end.into_iter().fold(update, Sql::bind).bind(self.now), &ids).await?;
+            self.update(ids, end.into_iter().fold(update, Sql::bind).bind(self.now)).await?;
         }
         Box::pin(self.leave_lanes(&ended)).await?;
         self.follow_up(ended).await

@@ -84,3 +84,38 @@ async fn an_outcome_whose_commit_breaks_is_recorded_once() {
     }
     assert_eq!(bodies(&receiver.received()), ["head", "next", "head", "next"]);
 }
+
+#[tokio::test]
+#[ignore = "needs MySQL"]
+async fn an_end_whose_commit_breaks_at_the_other_desk_is_recorded_once() {
+    let receiver = Receiver::start().await;
+    let (belfry, proxy) = behind_proxy(&receiver).await;
+    for (earlier, lost) in [Lost::Request, Lost::Reply].into_iter().enumerate() {
+        receiver.answer_next([Answer::hang()]);
+        let id = send(&belfry, json!({"channel": "hook", "body": "plain"})).await;
+        receiver.wait_for(earlier + 1).await;
+        proxy.break_commit("hook", lost);
+        receiver.release();
+        until_sent(&belfry, &id).await;
+        until("the commit has broken", async || proxy.has_broken_commit()).await;
+        assert_eq!(
+            belfry.get(&format!("/v1/deliveries/{id}")).await.ok()["attempts"].as_array().unwrap().len(),
+            1
+        );
+    }
+    assert_eq!(receiver.count(), 2);
+}
+
+#[tokio::test]
+#[ignore = "needs MySQL"]
+async fn a_first_start_that_was_cut_short_is_finished_by_the_next() {
+    let mut belfry = on_mysql().prepare().await;
+    let store = belfry.store().await;
+    let mut conn = store.write().await.unwrap();
+    for statement in ["UPDATE _sqlx_migrations SET success = 0", "DROP TABLE jobs, uploads"] {
+        conn.execute(belfry::sql!(statement)).await.unwrap();
+    }
+    conn.commit().await.unwrap();
+    belfry.boot().await;
+    assert_eq!(belfry.get("/v1/jobs").await.ok()["items"], json!([]));
+}

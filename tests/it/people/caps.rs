@@ -14,6 +14,8 @@ async fn a_cap_is_exact_under_parallel_sends_and_across_a_restart() {
     belfry.restart().await;
     let capped = belfry.ends_as(&belfry.send_one(news_for("li", json!({}))).await, "suppressed").await;
     assert!(text(&capped["reason"]).contains("cap of 3 per 1d"));
+    let answer = belfry.submit(news_for("mo", json!({}))).await.expect(202);
+    assert_eq!(answer["deliveries"][0]["reason"], capped["reason"]);
     belfry.all_ended().await;
     assert_eq!((receiver.count(), belfry.deliveries_where("status=sent&contact=li").await.len()), (6, 3));
 }

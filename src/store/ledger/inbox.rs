@@ -1,0 +1,215 @@
+//! What waits for the writer, and what of it goes into each commit. No I/O, and no clock.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+
+use super::{Acceptance, Desk, KeyReused, Prepared, Report};
+use crate::model::{Delivery, Event, Priority};
+use crate::store::Result;
+
+/// Keeps one commit short, so that an urgent message never waits long for the next.
+const ROUND_BYTES: usize = 1 << 20;
+const ROUND_SETTLEMENTS: usize = 2048;
+/// Outcomes cost a commit three statements however few they are, so they gather for this long.
+const SETTLEMENT_LINGER: Duration = Duration::from_millis(10);
+/// Once the oldest request has waited this long, new ones are refused.
+const BEHIND: Duration = Duration::from_secs(1);
+pub(super) const ANSWER_WITHIN: Duration = Duration::from_secs(5);
+
+/// For each group of messages: what became of each, or why none was stored.
+pub type Verdicts = Vec<Result<Vec<Acceptance>, KeyReused>>;
+
+/// A delivery that the node lets go of, in its new state.
+#[derive(Debug)]
+pub struct Settlement {
+    /// The term that owned it.
+    pub term: i64,
+    pub delivery: Delivery,
+    pub events: Vec<Event>,
+    pub report: Option<Report>,
+}
+
+pub(super) struct Submission {
+    pub groups: Vec<Vec<Prepared>>,
+    pub weight: usize,
+    pub queued_at: Instant,
+    pub reply: oneshot::Sender<Result<Verdicts>>,
+}
+
+impl Submission {
+    fn is_urgent(&self) -> bool {
+        let mut deliveries = self.groups.iter().flatten().flat_map(|prepared| &prepared.deliveries);
+        deliveries.next().is_some_and(|only| only.delivery.priority == Priority::High)
+            && deliveries.next().is_none()
+    }
+}
+
+/// What a desk is to do next.
+pub(super) enum Turn {
+    Commit(Vec<Submission>, Vec<Settlement>),
+    Wait(Option<Instant>),
+    Stop,
+}
+
+#[derive(Default)]
+struct Tray {
+    settlements: VecDeque<Settlement>,
+    /// When they stop waiting for company.
+    settle_by: Option<Instant>,
+}
+
+#[derive(Default)]
+pub(super) struct Inbox {
+    submissions: VecDeque<Submission>,
+    weight: usize,
+    max_weight: usize,
+    trays: [Tray; 2],
+    has_desk_for_ends: bool,
+    is_closed: bool,
+}
+
+impl Inbox {
+    pub fn new(max_weight: usize, has_desk_for_ends: bool) -> Self {
+        Self { max_weight, has_desk_for_ends, ..Self::default() }
+    }
+
+    pub fn close(&mut self) {
+        self.is_closed = true;
+    }
+
+    pub fn is_behind(&self, now: Instant) -> bool {
+        let is_stalled = self.submissions.front().is_some_and(|oldest| now > oldest.queued_at + BEHIND);
+        self.is_closed || self.weight >= self.max_weight || is_stalled
+    }
+
+    pub fn unsettled(&self) -> usize {
+        self.trays.iter().map(|tray| tray.settlements.len()).sum()
+    }
+
+    pub fn submit(&mut self, submission: Submission) {
+        self.weight += submission.weight;
+        // Behind those that have waited for long, so that urgent ones cannot starve the rest.
+        let has_waited = |earlier: &&Submission| submission.queued_at > earlier.queued_at + BEHIND / 4;
+        let place = if submission.is_urgent() {
+            self.submissions.iter().take_while(has_waited).count()
+        } else {
+            self.submissions.len()
+        };
+        self.submissions.insert(place, submission);
+    }
+
+    /// What refills a queue stays at the main desk, which keeps track of them. So does all that the other
+    /// desk has no time for, which slows down intake and keeps memory bounded.
+    pub fn desk_for(&self, delivery: &Delivery) -> Desk {
+        let has_time = self.trays[Desk::Ends as usize].settlements.len() < 2 * ROUND_SETTLEMENTS;
+        let is_plain_end = !delivery.is_pending() && delivery.lane.is_none();
+        if self.has_desk_for_ends && has_time && is_plain_end { Desk::Ends } else { Desk::Main }
+    }
+
+    /// Gives whether the desk must now commit sooner.
+    pub fn settle(&mut self, desk: Desk, settlement: Settlement, now: Instant) -> bool {
+        // The next delivery of a lane waits for this commit.
+        let linger = if settlement.delivery.lane.is_some() { Duration::ZERO } else { SETTLEMENT_LINGER };
+        self.trays[desk as usize].settlements.push_back(settlement);
+        self.settle_by(desk, now + linger)
+    }
+
+    /// Gives whether that is sooner than it was.
+    pub fn settle_by(&mut self, desk: Desk, time: Instant) -> bool {
+        let settle_by = &mut self.trays[desk as usize].settle_by;
+        settle_by.is_none_or(|set| time < set).then(|| *settle_by = Some(time)).is_some()
+    }
+
+    pub fn next_turn(&mut self, desk: Desk, now: Instant) -> Turn {
+        let submissions = if desk == Desk::Main { self.take_submissions(now) } else { Vec::new() };
+        // A commit that is made anyway takes them a little early.
+        let early = if submissions.is_empty() { Duration::ZERO } else { SETTLEMENT_LINGER / 2 };
+        let Tray { settlements: waiting, settle_by } = &mut self.trays[desk as usize];
+        let is_ripe = self.is_closed || settle_by.is_some_and(|time| time <= now + early);
+        let count = if is_ripe { waiting.len().min(ROUND_SETTLEMENTS) } else { 0 };
+        let settlements: Vec<_> = waiting.drain(..count).collect();
+        settle_by.take_if(|_| waiting.is_empty());
+        match submissions.is_empty() && settlements.is_empty() {
+            true if self.is_closed => Turn::Stop,
+            true => Turn::Wait(*settle_by),
+            false => Turn::Commit(submissions, settlements),
+        }
+    }
+
+    fn take_submissions(&mut self, now: Instant) -> Vec<Submission> {
+        let (mut submissions, mut weight) = (Vec::new(), 0);
+        while weight < ROUND_BYTES
+            && let Some(submission) = self.submissions.pop_front()
+        {
+            self.weight -= submission.weight;
+            // A caller that has been told 503 will send it again.
+            if now < submission.queued_at + ANSWER_WITHIN {
+                weight += submission.weight;
+                submissions.push(submission);
+            }
+        }
+        submissions
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::model::{DeliveryId, Name, Status, Target, Time};
+
+    fn settlement(id: i64, has_ended: bool) -> Settlement {
+        let name = Name::default_app();
+        let mut delivery = Delivery::new(name.clone(), Target::Channel(name), Time(0), BEHIND);
+        delivery.id = DeliveryId(id);
+        if has_ended {
+            delivery.end(Status::Sent, None, Time(0));
+        }
+        Settlement { term: 1, delivery, events: Vec::new(), report: None }
+    }
+
+    #[test]
+    fn a_stuck_desk_leaves_further_ends_to_the_main_one() {
+        let (mut inbox, now) = (Inbox::new(1, true), Instant::now());
+        for id in 0..5_000 {
+            let end = settlement(id, true);
+            let desk = inbox.desk_for(&end.delivery);
+            assert_eq!(desk, if id < 4_096 { Desk::Ends } else { Desk::Main });
+            inbox.settle(desk, end, now);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::model::seeded())]
+        #[test]
+        fn every_outcome_is_taken_once_and_in_time(
+            has_two: bool, steps in prop::collection::vec((any::<bool>(), 0u64..8), 1..60),
+        ) {
+            let (mut inbox, mut now) = (Inbox::new(1, has_two), Instant::now());
+            let mut waiting = std::collections::HashMap::new();
+            for (id, (has_ended, millis)) in (0..).zip(steps) {
+                let outcome = settlement(id, has_ended);
+                let desk = inbox.desk_for(&outcome.delivery);
+                prop_assert_eq!(desk == Desk::Ends, has_two && has_ended);
+                waiting.insert(outcome.delivery.id, now);
+                inbox.settle(desk, outcome, now);
+                now += Duration::from_millis(millis);
+                for desk in Desk::ALL {
+                    if let Turn::Commit(_, taken) = inbox.next_turn(desk, now) {
+                        prop_assert!(taken.iter().all(|one| waiting.remove(&one.delivery.id).is_some()));
+                    }
+                }
+                prop_assert!(waiting.values().all(|since| now < *since + SETTLEMENT_LINGER));
+                prop_assert_eq!(inbox.unsettled(), waiting.len());
+            }
+            inbox.close();
+            for desk in Desk::ALL {
+                while !matches!(inbox.next_turn(desk, now), Turn::Stop) {}
+            }
+            prop_assert_eq!(inbox.unsettled(), 0);
+        }
+    }
+}
