@@ -12,7 +12,7 @@ use crate::store::Result;
 impl Catalog {
     /// Those of `names` that exist.
     pub async fn contacts(&self, names: &[Name]) -> Result<HashMap<Name, Contact>> {
-        self.store.read().await?.contacts(names).await
+        self.contact_reader.read(names).await
     }
 
     /// Changes it under a lock. Gives the result, or `None` if there is no such contact.

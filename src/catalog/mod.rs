@@ -7,6 +7,7 @@ mod access;
 mod change;
 mod channel;
 mod cipher;
+mod contact_reader;
 mod contacts;
 mod document;
 mod key_use;
@@ -49,6 +50,7 @@ pub struct Catalog {
     links: Links,
     snapshot: ArcSwap<Snapshot>,
     changed: watch::Sender<()>,
+    contact_reader: contact_reader::ContactReader,
     revisions: revisions::RevisionCache,
     changing: Mutex<()>,
     publishing: Mutex<()>,

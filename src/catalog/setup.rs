@@ -39,6 +39,7 @@ impl Catalog {
             return Err(SetupError::UnfinishedCopy);
         }
         let catalog = Arc::new(Self {
+            contact_reader: super::contact_reader::ContactReader::start(store.clone()),
             cipher: Cipher::from_keyring(&keyring, secret).map_err(|_| SetupError::WrongKey)?,
             store,
             outbound,

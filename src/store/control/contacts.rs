@@ -16,10 +16,10 @@ fn search_text(name: &Name, contact: &Contact) -> String {
 }
 
 impl Conn {
-    pub async fn contacts(&mut self, names: &[Name]) -> Result<HashMap<Name, Contact>> {
-        let found: Vec<(Name, Json<Contact>)> =
-            self.all_in(sql!("SELECT name, body FROM contacts WHERE name IN "), names, "").await?;
-        Ok(found.into_iter().map(|(name, contact)| (name, contact.0)).collect())
+    /// As JSON, so that one that cannot be read fails only those who asked for it.
+    pub async fn stored_contacts(&mut self, names: &[Name]) -> Result<HashMap<Name, Vec<u8>>> {
+        let found = self.all_in(sql!("SELECT name, body FROM contacts WHERE name IN "), names, "").await?;
+        Ok(found.into_iter().collect())
     }
 
     /// Makes an empty one to lock, since a missing row cannot be locked. False if there was one.
