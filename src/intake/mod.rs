@@ -184,26 +184,21 @@ impl Intake {
         self.finish_drafts(sender, drafts, snapshot).await
     }
 
-    /// Prepares up to `most` leading requests, fewer if they make many deliveries, and gives back the rest.
-    pub async fn prepare_some(
+    /// Prepares the leading requests, each on its own, up to the one that brings their deliveries to the limit.
+    async fn prepare_some(
         &self,
         sender: &Sender,
         requests: Vec<MessageRequest>,
-        most: usize,
-    ) -> store::Result<(Vec<Result<Prepared, Fault>>, Vec<MessageRequest>)> {
+    ) -> store::Result<Vec<Result<Prepared, Fault>>> {
         let snapshot = self.base.catalog.snapshot();
-        let (mut requests, mut drafts, mut size) = (requests.into_iter(), Vec::new(), Size::default());
-        while drafts.len() < most
-            && let Some(request) = requests.next()
-        {
-            let draft = Draft::new(request, sender, None, &snapshot);
-            let is_full = draft.as_ref().is_ok_and(|draft| size.add(draft.size).is_err());
-            drafts.push(draft);
-            if is_full {
-                break;
-            }
-        }
-        Ok((self.finish_drafts(sender, drafts, snapshot).await?, requests.collect()))
+        let (mut size, mut is_full) = (Size::default(), false);
+        let draft = |request| {
+            let draft = (!is_full).then(|| Draft::new(request, sender, None, &snapshot))?;
+            is_full = draft.as_ref().is_ok_and(|draft| size.add(draft.size).is_err());
+            Some(draft)
+        };
+        let drafts = requests.into_iter().map_while(draft).collect();
+        self.finish_drafts(sender, drafts, snapshot).await
     }
 
     async fn finish_drafts(

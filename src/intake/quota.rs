@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::{Intake, Refusal};
 use crate::dispatch::Limits;
-use crate::model::{Name, Pace, RateLimit};
+use crate::model::{Invalid, Name, Pace, RateLimit};
 
 #[derive(Default)]
 pub(super) struct Quotas(Mutex<HashMap<Name, (Vec<Pace>, Limits)>>);
@@ -41,7 +41,8 @@ impl Intake {
         let Some(narrowest) = paces.iter().min_by_key(|pace| pace.burst) else { return Ok(()) };
         if count > narrowest.burst as usize {
             let cause = format!("the app {app} may hand in at most {} messages at once", narrowest.burst);
-            return Err(Refusal::RateLimited { cause, retry_after: narrowest.interval * narrowest.burst });
+            // Not a 429, since no wait would let it pass.
+            return Err(Refusal::Faults(vec![(narrowest.burst as usize, Invalid::new("", cause).into())]));
         }
         let over = |retry_after| Refusal::RateLimited {
             cause: format!("the app {app} is over its rate limit"),

@@ -75,7 +75,7 @@ impl Intake {
         let mut requests = Vec::with_capacity(letters.len());
         let unreadable: Vec<_> =
             letters.iter().map(|letter| read(letter).map(|request| requests.push(request)).err()).collect();
-        let mut prepared = self.prepare_some(sender, requests, letters.len()).await?.0.into_iter();
+        let mut prepared = self.prepare_some(sender, requests).await?.into_iter();
         let next = |unreadable| match unreadable {
             Some(cause) => Some(Err(cause)),
             None => Some(prepared.next()?.map_err(|fault| fault.to_string())),

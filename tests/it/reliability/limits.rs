@@ -31,6 +31,8 @@ async fn an_app_over_its_limit_gets_429_and_others_do_not() {
     let message = json!({"channel": "hook"});
     shop.send_numbered(2, message.clone()).await;
     shop.post("/v1/messages/batch", json!({"messages": [message, message]})).await.expect(429);
+    let too_many = shop.post("/v1/messages/batch", json!({"messages": vec![&message; 4]})).await;
+    assert!(too_many.invalid("messages[3]").contains("at most 3 messages at once"));
     shop.send_one(message.clone()).await;
     let refused = shop.submit(message.clone()).await;
     assert_eq!(refused.status, 429);
