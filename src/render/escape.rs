@@ -130,6 +130,11 @@ fn shield(c: char) -> char {
     }
 }
 
+/// Whether [`unshield`] may change any of it: in UTF-8 the last plane starts with this byte.
+pub(super) fn may_be_shielded(text: &str) -> bool {
+    text.as_bytes().contains(&0xf4)
+}
+
 pub(super) fn unshield(c: char) -> char {
     (c as u32).checked_sub(SHIELDED).and_then(char::from_u32).filter(char::is_ascii).unwrap_or(c)
 }

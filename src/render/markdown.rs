@@ -4,21 +4,28 @@ use pulldown_cmark::{CodeBlockKind, CowStr, Event, LinkType, Options, Parser, Ta
 
 use super::builder::{Builder, safe_link};
 use super::document::{BlockKind, Document};
-use super::escape::{percent_encode, unshield};
+use super::escape::{may_be_shielded, percent_encode, unshield};
+
+fn restored(text: CowStr) -> CowStr {
+    if may_be_shielded(&text) { text.chars().map(unshield).collect::<String>().into() } else { text }
+}
 
 /// With a template's values back in place, now that they can only be text.
 fn events(source: &str) -> impl Iterator<Item = Event<'_>> {
-    let restored = |text: CowStr| CowStr::from(text.chars().map(unshield).collect::<String>());
     let parser = Parser::new_ext(source, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH);
-    parser.map(move |mut event| {
+    // For each link or image that is open, whether it is safe. Of any other, only the label is left.
+    let mut are_safe = Vec::new();
+    parser.filter_map(move |mut event| {
         if let Event::Start(Tag::Link { link_type, dest_url, title, .. })
         | Event::Start(Tag::Image { link_type, dest_url, title, .. }) = &mut event
         {
             let scheme = if *link_type == LinkType::Email { "mailto:" } else { "" };
-            let target = safe_link(&format!("{scheme}{}", link_target(dest_url))).unwrap_or_default();
-            (*link_type, *dest_url, *title) = (LinkType::Inline, target.into(), restored(title.clone()));
+            let target = safe_link(&format!("{scheme}{}", link_target(dest_url)));
+            are_safe.push(target.is_some());
+            (*link_type, *dest_url, *title) = (LinkType::Inline, target?.into(), restored(title.clone()));
         }
-        match event {
+        Some(match event {
+            Event::End(TagEnd::Link | TagEnd::Image) => are_safe.pop()?.then_some(event)?,
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => Event::Text(restored(text)),
             Event::Code(text) => Event::Code(restored(text)),
             Event::SoftBreak => Event::HardBreak,
@@ -26,7 +33,7 @@ fn events(source: &str) -> impl Iterator<Item = Event<'_>> {
             Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::Paragraph),
             Event::Start(Tag::CodeBlock(_)) => Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)),
             other => other,
-        }
+        })
     })
 }
 

@@ -63,6 +63,7 @@ fn links_keep_to_safe_schemes_and_values_to_their_part() {
     let (plain, html) = written.unwrap();
     assert_eq!(plain, "a (https://x.test/a_%28b%29?c=d) b (https://x.test/1%2F..%2F2%29%3F) c d <b>e</b>");
     assert!(!html.contains("javascript") && !html.contains("<b>"), "{html}");
+    assert!(html.ends_with("b</a> c d &lt;b&gt;e&lt;/b&gt;</p>\n"), "{html}");
 }
 
 #[test]
