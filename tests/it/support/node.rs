@@ -164,6 +164,21 @@ impl Belfry {
         Some(status)
     }
 
+    /// Tells a node that has died from one that is stopped, spinning or blocked.
+    fn condition(&mut self) -> String {
+        let Some(child) = &mut self.child else { return "was not running".into() };
+        if let Ok(Some(status)) = child.try_wait() {
+            return format!("had ended with {status}");
+        }
+        let describe = |thread: fs::DirEntry| {
+            let read = |file| fs::read_to_string(thread.path().join(file)).unwrap_or_default();
+            let state = read("stat").rsplit(") ").next().and_then(|rest| rest.chars().next()).unwrap_or('?');
+            format!("{} {state} {}", read("comm").trim(), read("wchan"))
+        };
+        let threads = fs::read_dir(format!("/proc/{}/task", child.id())).into_iter().flatten().flatten();
+        format!("was running, with the threads: {}", threads.map(describe).collect::<Vec<_>>().join(", "))
+    }
+
     pub fn pid(&self) -> u32 {
         self.child.as_ref().expect("it is not running").id()
     }
@@ -225,13 +240,11 @@ impl Deref for Belfry {
 
 impl Drop for Belfry {
     fn drop(&mut self) {
-        self.kill();
         if std::thread::panicking() {
-            let log = self.log();
-            eprintln!(
-                "--- the end of Belfry's log ---\n{}",
-                &log[log.floor_char_boundary(log.len().saturating_sub(8000))..]
-            );
+            let (condition, log) = (self.condition(), self.log());
+            let end = &log[log.floor_char_boundary(log.len().saturating_sub(8000))..];
+            eprintln!("--- Belfry {condition}; its log ends ---\n{end}");
         }
+        self.kill();
     }
 }
