@@ -68,6 +68,10 @@ pub async fn history() {
         "type=rare",
         "tag=order:42",
         "q=needle",
+        "q=987654321012",
+        "q=user-424242",
+        "q=ab",
+        "q=nee",
     ];
     for filter in fixed.into_iter().chain(timed.iter().map(String::as_str)) {
         let (mut times, mut found) = (Vec::new(), 0);

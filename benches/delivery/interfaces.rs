@@ -1,24 +1,18 @@
-//! The ways in and out other than HTTP to a webhook: RabbitMQ, SMTP, jobs and the command line.
+//! What has figures of its own: RabbitMQ, the search index, a large broadcast and the command line.
 
-use std::cell::Cell;
 use std::fmt::Write;
 use std::process::Stdio;
-use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use lapin::options::{BasicPublishOptions, ConfirmSelectOptions, QueueDeclareOptions};
 use lapin::types::FieldTable;
 use lapin::{BasicProperties, Connection, ConnectionProperties};
 use serde_json::json;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::net::{TcpListener, TcpStream};
 
-use crate::features::{COLUMNS, Plain, compare, nothing};
 use crate::figures::{median, millis, ratio, row, table, whole};
 use crate::isolation::urgent;
-use crate::load::{CONNECTIONS, USUAL_BYTES, batch, delivery_rate, keyed, message, usual_rate};
+use crate::load::{CONNECTIONS, USUAL_BYTES, delivery_rate, keyed, message, usual_rate};
 use crate::node::{Node, on_mysql, server_url};
-use crate::sink::Tap;
 use crate::throughput::relay_rate;
 
 async fn fill_queue(url: &str, count: usize, bytes: usize) -> lapin::Result<()> {
@@ -93,64 +87,6 @@ pub async fn index_lag() {
     row(&[&millis(median(lags.clone())), &millis(lags.into_iter().fold(0.0, f64::max))]);
 }
 
-async fn take_mail(stream: TcpStream, tap: Rc<Tap>) -> std::io::Result<()> {
-    stream.set_nodelay(true)?;
-    let (mut stream, mut line, mut in_data) = (BufReader::new(stream), Vec::new(), false);
-    stream.write_all(b"220 bench\r\n").await?;
-    while stream.read_until(b'\n', &mut line).await? > 0 {
-        match (in_data, line.as_slice()) {
-            (false, b"DATA\r\n") => stream.write_all(b"354 go on\r\n").await.map(|()| in_data = true)?,
-            (true, b".\r\n") => {
-                in_data = false;
-                tap.record(b"");
-                stream.write_all(b"250 ok\r\n").await?;
-            }
-            (true, _) => {}
-            (false, _) => stream.write_all(b"250 ok\r\n").await?,
-        }
-        line.clear();
-    }
-    Ok(())
-}
-
-pub async fn mail_and_jobs() {
-    table("Mail and jobs", &COLUMNS);
-    let mail_server = async |node: &Node, _| {
-        let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
-        let url = format!("smtp://{}", listener.local_addr().expect("a bound address"));
-        node.put(
-            "/v1/channels/mail",
-            json!({"provider": {"type": "smtp", "url": url, "from": "shop@example.com"}}),
-        )
-        .await;
-        let tap = node.tap.clone();
-        tokio::task::spawn_local(async move {
-            while let Ok((stream, _)) = listener.accept().await {
-                tokio::task::spawn_local(take_mail(stream, tap.clone()));
-            }
-        });
-    };
-    compare("SMTP, Markdown bytes", Plain::Single, 1_000, mail_server, async |node, bytes| {
-        let body = "Your **order** is on its way. ".repeat(bytes / 30);
-        let fields = format!(
-            r#""channel":"mail","to":"li@example.com","title":"Shipped","format":"markdown","body":"{body}""#
-        );
-        delivery_rate(&node.tap, 10_000, node.door.flood(CONNECTIONS, 10_000, || keyed(&fields, 64))).await
-    })
-    .await;
-    let round = Cell::new(0);
-    compare("redrive, deliveries", Plain::Batches, 10_000, nothing, async |node, count| {
-        let kind = format!("round{}", round.replace(round.get() + 1));
-        let fields = format!(r#""channel":"hook","type":"{kind}""#);
-        let body = || batch(100, || keyed(&fields, USUAL_BYTES));
-        delivery_rate(&node.tap, count, node.door.batches().flood(8, count / 100, body)).await;
-        tokio::time::sleep(Duration::from_millis(200)).await;
-        let job = json!({"kind": "redrive", "filter": {"type": kind, "status": "sent"}, "rate_limit": {"count": 1_000_000, "per": "1s"}});
-        delivery_rate(&node.tap, count, node.call("POST", "/v1/jobs", job.to_string())).await
-    })
-    .await;
-}
-
 async fn start_broadcast(node: &Node, rows: usize) -> (Duration, String) {
     let mut sheet = String::from("customer,name,order\n");
     (0..rows).for_each(|row| {
@@ -196,7 +132,7 @@ pub async fn broadcast() {
 pub async fn command_line() {
     table(
         "The command line, median of 5",
-        &["channels and templates", "send", "history", "export", "apply, no change", "doctor"],
+        &["channels and templates", "send", "history", "export", "apply, no change", "doctor", "backup"],
     );
     for count in [100, 1_000] {
         let node = Node::start().await;
@@ -208,8 +144,10 @@ pub async fn command_line() {
         let file = node.folder.path().join("export.yaml").display().to_string();
         std::fs::write(&file, node.cli().arg("export").output().expect("the binary runs").stdout)
             .expect("a file");
+        let backup = node.folder.path().join("backup.db").display().to_string();
         let time = |arguments: &[&str]| {
             let once = |_| {
+                let _ = std::fs::remove_file(&backup);
                 let began = Instant::now();
                 let status = node.cli().args(arguments).stdout(Stdio::null()).stderr(Stdio::null()).status();
                 assert!(status.is_ok_and(|status| status.success()), "belfry {arguments:?} failed");
@@ -225,6 +163,7 @@ pub async fn command_line() {
             &time(&["export"]),
             &time(&["apply", &file]),
             &time(&["doctor"]),
+            &time(&["backup", &backup]),
         ]);
     }
 }

@@ -50,7 +50,7 @@ pub async fn hung_neighbours() {
         let calm = healthy_traffic(&node, start - Instant::now() - SECOND / 4).await.percentile(0.99);
         if were_busy {
             // Slow enough for them to fill the pool, and for 100,000 to be left.
-            neighbours.behaviour.set(Behaviour::Slow(Duration::from_millis(400)));
+            neighbours.behaviour.set(Behaviour::Uneven(Duration::from_millis(400)));
             healthy_traffic(&node, 4 * SECOND).await;
         }
         neighbours.behaviour.set(Behaviour::Hang);

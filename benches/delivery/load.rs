@@ -20,6 +20,7 @@ pub struct Door {
     pub address: SocketAddr,
     pub token: String,
     pub path: String,
+    pub content_type: &'static str,
 }
 
 /// JSON of `bytes` bytes that says when it was made.
@@ -45,13 +46,17 @@ pub fn batch(size: usize, message: impl Fn() -> String) -> String {
 }
 
 impl Door {
+    pub fn at(&self, path: &str) -> Self {
+        Self { path: path.into(), ..self.clone() }
+    }
+
     pub fn batches(&self) -> Self {
-        Self { path: format!("{}/batch", self.path), ..self.clone() }
+        self.at("/v1/messages/batch")
     }
 
     /// Gives whether it was accepted; the only other answer allowed is 503.
     pub async fn offer(&self, wire: &mut Wire, body: &str) -> bool {
-        let (status, reply) = wire.post(&self.path, &self.token, body).await;
+        let (status, reply) = wire.post(self, body).await;
         assert!(matches!(status, 200 | 202 | 503), "{status}: {}", String::from_utf8_lossy(reply));
         status != 503
     }

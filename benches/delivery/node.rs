@@ -1,5 +1,6 @@
 //! The release binary with default settings, in a folder and a database of its own.
 
+use std::fmt;
 use std::process::Command;
 use std::rc::Rc;
 
@@ -10,6 +11,7 @@ use tempfile::TempDir;
 use crate::load::Door;
 use crate::process::Process;
 use crate::sink::{Sink, Tap};
+use crate::wire::JSON;
 
 const ADMIN_TOKEN: &str = "bench-admin-token";
 const SECRET_KEY: &str = "YmVuY2gtc2VjcmV0LWtleS0wMTIzNDU2Nzg5YWJjZGU=";
@@ -36,6 +38,22 @@ pub async fn on_mysql() -> Option<Vec<(&'static str, String)>> {
     ])
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Store {
+    Sqlite,
+    MySql,
+}
+
+impl Store {
+    pub const ALL: [Self; 2] = [Self::Sqlite, Self::MySql];
+}
+
+impl fmt::Display for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Sqlite { "SQLite" } else { "MySQL and Redis" })
+    }
+}
+
 /// It has the app `bench`, whose key `door` holds, and the signed webhook channel `hook`, which ends in `tap`.
 pub struct Node {
     pub process: Process,
@@ -43,13 +61,15 @@ pub struct Node {
     pub sink: Sink,
     pub tap: Rc<Tap>,
     pub folder: TempDir,
+    /// How many deliveries take it about a second.
+    pub round: usize,
     /// Read at each start.
     pub settings: Vec<(&'static str, String)>,
     client: reqwest::Client,
 }
 
 fn command(folder: &TempDir, settings: &[(&str, String)]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_belfry"));
+    let mut command = Command::new(std::env::var("BELFRY_BIN").unwrap_or(env!("CARGO_BIN_EXE_belfry").into()));
     command.env("BELFRY_DATA_DIR", folder.path()).env("BELFRY_ADMIN_TOKEN", ADMIN_TOKEN);
     command.env("BELFRY_LISTEN", "127.0.0.1:0").env("BELFRY_LOG", "error").envs(settings.iter().cloned());
     command
@@ -60,14 +80,23 @@ impl Node {
         Self::with(Vec::new()).await
     }
 
+    /// `None` if its servers are not running.
+    pub async fn on(store: Store) -> Option<Self> {
+        Some(match store {
+            Store::Sqlite => Self::start().await,
+            Store::MySql => Self { round: 15_000, ..Self::with(on_mysql().await?).await },
+        })
+    }
+
     pub async fn with(settings: Vec<(&'static str, String)>) -> Self {
         // Beside the build, since /tmp may be in memory, where a sync costs nothing.
         let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).expect("a folder");
         let (process, address) = Process::listening(&mut command(&folder, &settings));
         let (sink, client) =
             (Sink::start(), reqwest::Client::builder().no_proxy().build().expect("an HTTP client"));
-        let door = Door { address, token: String::new(), path: "/v1/messages".into() };
-        let mut node = Self { process, door, tap: sink.tap("hook"), sink, folder, settings, client };
+        let door = Door { address, token: String::new(), path: "/v1/messages".into(), content_type: JSON };
+        let mut node =
+            Self { process, door, tap: sink.tap("hook"), sink, folder, round: 30_000, settings, client };
         node.webhook("hook", "hook", json!({})).await;
         node.door = node.app("bench").await;
         node
@@ -105,8 +134,12 @@ impl Node {
         self.call("PUT", path, body.to_string()).await;
     }
 
+    pub fn webhook_to(&self, tap: &str) -> Value {
+        json!({"provider": {"type": "webhook", "url": self.sink.url(tap), "secret": SIGNING_SECRET}})
+    }
+
     pub async fn webhook(&self, name: &str, tap: &str, mut policy: Value) {
-        policy["provider"] = json!({"type": "webhook", "url": self.sink.url(tap), "secret": SIGNING_SECRET});
+        policy["provider"] = self.webhook_to(tap)["provider"].take();
         self.put(&format!("/v1/channels/{name}"), policy).await;
     }
 

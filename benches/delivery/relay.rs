@@ -14,7 +14,7 @@ pub const TARGET_VARIABLE: &str = "BELFRY_BENCH_RELAY_TO";
 pub fn start(to: &str) -> (Process, Door) {
     let mut command = Command::new(std::env::current_exe().expect("this program has a path"));
     let (process, address) = Process::listening(command.env(TARGET_VARIABLE, to));
-    (process, Door { address, token: "none".into(), path: "/".into() })
+    (process, Door { address, token: "none".into(), path: "/".into(), content_type: crate::wire::JSON })
 }
 
 pub fn serve(to: &str) -> std::io::Result<()> {

@@ -20,6 +20,8 @@ pub enum Behaviour {
     #[default]
     Answer,
     Slow(Duration),
+    /// By half to one and a half times this, so that calls which began together do not stay in step.
+    Uneven(Duration),
     Hang,
     Fail,
 }
@@ -120,10 +122,12 @@ async fn serve(mut wire: Wire, taps: Taps) -> std::io::Result<()> {
                 wire.write(b"HTTP/1.1 503 Service Unavailable\r\ncontent-length: 0\r\n\r\n").await?;
                 continue;
             }
-            Behaviour::Answer | Behaviour::Slow(_) => tap.record(request.body),
+            Behaviour::Answer | Behaviour::Slow(_) | Behaviour::Uneven(_) => tap.record(request.body),
         }
-        if let Behaviour::Slow(delay) = behaviour {
-            tokio::time::sleep(delay).await;
+        match behaviour {
+            Behaviour::Slow(delay) => tokio::time::sleep(delay).await,
+            Behaviour::Uneven(delay) => tokio::time::sleep(delay.mul_f64(0.5 + fastrand::f64())).await,
+            _ => {}
         }
         wire.write(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").await?;
     }

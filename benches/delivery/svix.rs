@@ -10,6 +10,7 @@ use crate::load::{CONNECTIONS, Door, USUAL_BYTES, data, delivery_rate, message, 
 use crate::node::Node;
 use crate::sink::{Behaviour, Sink, Tap};
 use crate::throughput::{calm_latency, relay_rate};
+use crate::wire::JSON;
 
 struct Svix {
     url: url::Url,
@@ -32,7 +33,12 @@ impl Svix {
             .expect("Svix makes an endpoint");
         let address = self.url.authority().to_socket_addrs().ok().and_then(|mut found| found.next());
         let path = format!("/api/v1{path}/msg?with_content=false");
-        Door { address: address.expect("a host and port"), token: self.token.clone(), path }
+        Door {
+            address: address.expect("a host and port"),
+            token: self.token.clone(),
+            path,
+            content_type: JSON,
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::figures::{median, millis, ratio, row, table, whole};
 use crate::load::{CONNECTIONS, Door, batch, delivery_rate, message, usual_rate};
-use crate::node::{Node, on_mysql};
+use crate::node::{Node, Store};
 use crate::relay;
 use crate::sink::{Behaviour, Sink, Tap};
 
@@ -33,16 +33,12 @@ pub async fn calm_latency(door: &Door, tap: &Tap, body: impl Fn() -> String) -> 
     [latencies.show(0.5), latencies.show(0.99)]
 }
 
-async fn start(store: &str) -> Option<Node> {
-    Some(Node::with(if store == "SQLite" { Vec::new() } else { on_mysql().await? }).await)
-}
-
 pub async fn headline() {
     let columns = ["", "delivered/s", "relay/s", "of relay", "CPU per message", "peak memory"];
     table("Throughput: 64 connections, 256-byte messages with a key each, median of 3 rounds", &columns);
-    for store in ["SQLite", "MySQL and Redis"] {
+    for store in Store::ALL {
         for (per_request, how) in [(1, "one message a request"), (100, "batches of 100")] {
-            let Some(node) = start(store).await else { continue };
+            let Some(node) = Node::on(store).await else { continue };
             usual_rate(&node.door, &node.tap, WARM_UP, per_request).await;
             let (mut rates, mut relays, cpu) = (Vec::new(), Vec::new(), node.process.cpu_seconds());
             for _ in 0..ROUNDS {
@@ -70,8 +66,8 @@ pub async fn latency() {
     let (_relay, door) = relay::start(&sink.url("hook"));
     let [p50, p99] = calm_latency(&door, &sink.tap("hook"), || message("hook")).await;
     row(&[&"relay", &p50, &p99]);
-    for store in ["SQLite", "MySQL and Redis"] {
-        let Some(node) = start(store).await else { continue };
+    for store in Store::ALL {
+        let Some(node) = Node::on(store).await else { continue };
         let [p50, p99] = calm_latency(&node.door, &node.tap, || message("hook")).await;
         row(&[&store, &p50, &p99]);
     }

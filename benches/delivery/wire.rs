@@ -6,6 +6,10 @@ use std::net::SocketAddr;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
+use crate::load::Door;
+
+pub const JSON: &str = "application/json";
+
 pub struct Wire {
     stream: TcpStream,
     buffer: Vec<u8>,
@@ -59,10 +63,11 @@ impl Wire {
     }
 
     /// Gives the reply's status and body.
-    pub async fn post(&mut self, path: &str, token: &str, body: &str) -> (u16, &[u8]) {
+    pub async fn post(&mut self, door: &Door, body: &str) -> (u16, &[u8]) {
+        let Door { path, token, content_type, .. } = door;
         let request = format!(
             "POST {path} HTTP/1.1\r\nhost: bench\r\nauthorization: Bearer {token}\r\n\
-             content-type: application/json\r\ncontent-length: {}\r\n\r\n{body}",
+             content-type: {content_type}\r\ncontent-length: {}\r\n\r\n{body}",
             body.len()
         );
         self.write(request.as_bytes()).await.expect("the server takes the request");
