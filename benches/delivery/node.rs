@@ -69,7 +69,8 @@ pub struct Node {
 }
 
 fn command(folder: &TempDir, settings: &[(&str, String)]) -> Command {
-    let mut command = Command::new(std::env::var("BELFRY_BIN").unwrap_or(env!("CARGO_BIN_EXE_belfry").into()));
+    let mut command =
+        Command::new(std::env::var("BELFRY_BIN").unwrap_or(env!("CARGO_BIN_EXE_belfry").into()));
     command.env("BELFRY_DATA_DIR", folder.path()).env("BELFRY_ADMIN_TOKEN", ADMIN_TOKEN);
     command.env("BELFRY_LISTEN", "127.0.0.1:0").env("BELFRY_LOG", "error").envs(settings.iter().cloned());
     command

@@ -13,6 +13,7 @@ mod person;
 mod pull;
 mod round;
 mod router;
+mod running;
 mod scanner;
 mod signals;
 mod slots;
@@ -27,7 +28,6 @@ use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, Semaphore, mpsc, watch};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
 
 pub use self::alarms::Alarms;
 pub use self::call::attempt;
@@ -36,21 +36,18 @@ pub use self::limits::Limits;
 pub use self::parcel::{Parcel, outgoing};
 pub use self::person::{Personal, address_for, hold_back};
 pub use self::pull::Received;
-pub use self::router::ChannelReport;
-use self::router::{Actions, Budget, Call, Now, Router};
+use self::router::{Actions, Call, Now, Router};
+pub use self::running::Running;
 use self::signals::Signals;
 pub use self::slots::PoolUse;
 pub use self::status::{ChannelStatus, NodeReport, NodeStatus};
 use crate::catalog::Catalog;
-use crate::config::Config;
 use crate::model::{Delivery, DeliveryId, MessageId, Name, Priority, Queue, Status, Target};
 use crate::store::ledger::{Cancelled, Effects, Ledger, Observer, Prepared, Room, Writer};
 use crate::store::{Redis, Result, Store, StoreError};
 use crate::telemetry::{Dependencies, Dependency, Metrics};
 use crate::transact;
 
-/// How long a stopping node keeps trying to record its last outcomes.
-const LAST_WRITES: Duration = Duration::from_secs(10);
 const SMALLEST_BULK: usize = 16;
 /// Past this many held deliveries, senders are not waiting for their answers, and the writer's limits apply.
 const MOST_HELD: usize = 16_384;
@@ -86,63 +83,7 @@ pub struct Dispatcher {
     stopping: CancellationToken,
 }
 
-/// The dispatcher's background tasks.
-pub struct Running {
-    dispatcher: Arc<Dispatcher>,
-    writer: AbortOnDropHandle<()>,
-    others: Vec<AbortOnDropHandle<()>>,
-}
-
-fn background(task: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHandle<()> {
-    AbortOnDropHandle::new(tokio::spawn(task))
-}
-
 impl Dispatcher {
-    /// Joins the cluster and starts sending. `open_files` is the process's limit on them.
-    pub async fn start(base: Foundations, config: &Config, open_files: usize) -> Result<Running> {
-        let ledger = Arc::new(Ledger::open(base.store.clone(), config.elasticsearch_url.is_some()).await?);
-        // Clients take up to half, and the rest must leave some for the database and idle connections.
-        let calls = (open_files / 5 * 2).try_into().unwrap_or(u32::MAX);
-        let budget = Budget { bytes: config.dispatch_buffer_bytes, calls };
-        let (recovered, recoveries) = mpsc::unbounded_channel();
-        let dispatcher = Arc::new_cyclic(|this: &Weak<Self>| {
-            ledger.observe(this.clone());
-            Self {
-                this: this.clone(),
-                writer: Arc::new(Writer::new(ledger.clone(), config.intake_queue_bytes)),
-                router: Mutex::new(Router::new(base.catalog.snapshot(), base.metrics.clone(), budget)),
-                runtime: Handle::current(),
-                scanner: Notify::new(),
-                timer: Notify::new(),
-                holds: Semaphore::new(MOST_HELD),
-                lease: lease::Lease::new(config.node_name.clone()),
-                leads: watch::Sender::new(false),
-                alarms: Mutex::default(),
-                tallies: status::TallyCache::default(),
-                message_changes: Signals::default(),
-                arrivals: Signals::default(),
-                stopping: CancellationToken::new(),
-                recovered,
-                ledger,
-                base,
-            }
-        });
-        dispatcher.join_at_start().await?;
-        dispatcher.look_at_queues().await?;
-        let this = || dispatcher.clone();
-        let (writer, store) = (dispatcher.writer.clone(), dispatcher.base.store.clone());
-        let others = vec![
-            background(this().keep_lease()),
-            background(this().keep_time()),
-            background(this().scan()),
-            background(this().watch_queues()),
-            background(this().sweep()),
-            background(this().bring_retries_forward(recoveries)),
-            background(async move { store.keep_checkpointing().await }),
-        ];
-        Ok(Running { writer: background(async move { writer.run().await }), others, dispatcher })
-    }
-
     pub fn foundations(&self) -> &Foundations {
         &self.base
     }
@@ -289,38 +230,5 @@ impl Observer for Dispatcher {
         if matches!(error, StoreError::Unavailable(_)) {
             self.base.dependencies.mark_down(Dependency::Database, error);
         }
-    }
-}
-
-impl Running {
-    pub fn dispatcher(&self) -> &Arc<Dispatcher> {
-        &self.dispatcher
-    }
-
-    /// Starts no more calls, and gives back to the store what has not started. Intake goes on.
-    pub fn begin_to_stop(&self) {
-        self.dispatcher.stopping.cancel();
-        self.dispatcher.route(|router, now| router.drain(now));
-    }
-
-    /// Waits until `deadline` for the calls under way, records them, and gives up the lease.
-    pub async fn stop(self, deadline: tokio::time::Instant) {
-        self.begin_to_stop();
-        let Self { dispatcher, writer, others } = self;
-        let calls_ended = async {
-            while dispatcher.route(|router, _| router.calls()) > 0 {
-                tokio::time::sleep(Duration::from_millis(5)).await;
-            }
-        };
-        let is_calm = tokio::time::timeout_at(deadline, calls_ended).await.is_ok();
-        dispatcher.writer.close();
-        let is_recorded = tokio::time::timeout(LAST_WRITES, writer).await.is_ok();
-        drop(others);
-        if !(is_calm && is_recorded) {
-            tracing::warn!("stopping with outcomes unrecorded; those deliveries will be sent again");
-        }
-        let owns_nothing =
-            dispatcher.route(|router, _| router.holds_nothing()) && dispatcher.writer.unsettled() == 0;
-        let _ = tokio::time::timeout(LAST_WRITES, dispatcher.leave(is_recorded && owns_nothing)).await;
     }
 }

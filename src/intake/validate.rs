@@ -1,14 +1,12 @@
 //! The checks on a message that need no configuration.
 
-use crate::model::{Invalid, MessageRequest, Recipients, Span, Target, Time, require};
+use crate::model::{Invalid, MessageRequest, Recipient, Recipients, Span, Target, Time, require};
 use crate::providers::PROVIDER_TYPES;
 
 pub(super) const MAX_KEY_BYTES: usize = 255;
 pub(super) const MAX_TAGS: usize = 64;
 pub(super) const MAX_TAG_VALUE_BYTES: usize = 1024;
 const MAX_LOCALE_BYTES: usize = 35;
-/// The scanner reads hundreds of deliveries at once, before it knows their sizes.
-const MAX_RECIPIENT_DATA_BYTES: usize = 64 << 10;
 
 fn short_text(field: &str, text: Option<&String>, limit: usize) -> Result<(), Invalid> {
     let fits = text.is_none_or(|text| (1..=limit).contains(&text.len()));
@@ -83,28 +81,8 @@ fn timing(request: &MessageRequest, now: Time) -> Result<(), Invalid> {
 
 fn recipients(Recipients(list): &Recipients) -> Result<(), Invalid> {
     require(!list.is_empty(), "to", "is empty; leave it out if the channel is its own destination")?;
-    for (index, recipient) in list.iter().enumerate() {
-        let check = || {
-            require(
-                recipient.address.is_some() != recipient.contact.is_some(),
-                "",
-                "give exactly one of address and contact",
-            )?;
-            let Some(data) = &recipient.data else { return Ok(()) };
-            let fits = data.get().len() <= MAX_RECIPIENT_DATA_BYTES;
-            require(
-                fits,
-                "data",
-                format_args!("at most {MAX_RECIPIENT_DATA_BYTES} bytes for one recipient"),
-            )?;
-            require(
-                data.get().starts_with('{'),
-                "data",
-                "must be an object, whose keys overlay the message's data",
-            )?;
-            data.check_depth("data")
-        };
-        check().map_err(|fault| fault.under(format_args!("to[{index}]")))?;
-    }
-    Ok(())
+    let check = |(index, one): (usize, &Recipient)| {
+        one.validate().map_err(|fault| fault.under(format_args!("to[{index}]")))
+    };
+    list.iter().enumerate().try_for_each(check)
 }
