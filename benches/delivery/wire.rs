@@ -49,7 +49,8 @@ impl Wire {
                 None => self.fill().await?,
             }
         };
-        let end = head + number_after(&self.buffer[..head], b"content-length: ").unwrap_or(0) as usize;
+        // Senders differ in the case of `Content-Length`.
+        let end = head + number_after(&self.buffer[..head], b"ength: ").unwrap_or(0) as usize;
         while self.buffer.len() < end {
             self.fill().await?;
         }
