@@ -263,7 +263,7 @@ impl Conn {
         let dialect = self.dialect();
         let (mut rows, mut written) = (rows.into_iter(), 0);
         while rows.len() > 0 {
-            let count = rows_per_statement(rows.as_slice());
+            let count = rows_per_statement(rows.as_slice(), dialect);
             let mut sql = Sql::new(dialect.insert_into(conflict)).push(table_and_columns).push(" VALUES ");
             sql.args.reserve(count * N);
             for (index, row) in rows.by_ref().take(count).enumerate() {
@@ -277,8 +277,8 @@ impl Conn {
     }
 }
 
-/// Up to 8 rows, or a multiple of 8 up to 64, or 128: few shapes to prepare and few statements to run.
-fn rows_per_statement<const N: usize>(rows: &[[Value; N]]) -> usize {
+/// Up to 64 rows, or 128: few shapes to prepare and few statements to run.
+fn rows_per_statement<const N: usize>(rows: &[[Value; N]], dialect: Dialect) -> usize {
     let mut bytes = 0;
     let fits = |row: &&[Value; N]| {
         bytes += row.iter().map(Value::size).sum::<usize>();
@@ -286,6 +286,8 @@ fn rows_per_statement<const N: usize>(rows: &[[Value; N]]) -> usize {
     };
     match rows.iter().take(128).take_while(fits).count() {
         count @ (0..8 | 128) => count.max(1),
+        // A further statement costs a round trip there, where on SQLite a further shape costs this node's memory.
+        count if dialect == Dialect::MySql => count.min(64),
         count => count.min(64) / 8 * 8,
     }
 }

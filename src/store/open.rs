@@ -162,6 +162,6 @@ async fn open_mysql(options: MySqlConnectOptions) -> Result<Pools, OpenError> {
     };
     let (on, off) = ("SET autocommit = 1", "SET autocommit = 0");
     let shared = pool(16, 60, on);
-    // Two for each desk of the ledger, which then never waits for the one that it has just given back.
-    Ok(Pools { reads: shared.clone(), writes: shared, ledger: pool(4, 200, off), lease: pool(2, 20, on) })
+    // One more than the ledger has desks, so that neither waits for the one that it has just given back.
+    Ok(Pools { reads: shared.clone(), writes: shared, ledger: pool(3, 300, off), lease: pool(2, 20, on) })
 }

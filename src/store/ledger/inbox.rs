@@ -5,18 +5,21 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
-use super::{Acceptance, Desk, KeyReused, Prepared, Report};
+use super::{Acceptance, Desk, KeyReused, Planned, Prepared, Report};
 use crate::model::{Delivery, Event, Priority};
 use crate::store::Result;
 
 /// Keeps one commit short, so that an urgent message never waits long for the next.
 const ROUND_BYTES: usize = 1 << 20;
 const ROUND_SETTLEMENTS: usize = 2048;
-/// Outcomes cost a commit three statements however few they are, so they gather for this long.
-const SETTLEMENT_LINGER: Duration = Duration::from_millis(10);
 /// Once the oldest request has waited this long, new ones are refused.
 const BEHIND: Duration = Duration::from_secs(1);
 pub(super) const ANSWER_WITHIN: Duration = Duration::from_secs(5);
+
+/// How long outcomes gather. However few they are, they cost three statements or a commit of their own.
+fn linger(desk: Desk) -> Duration {
+    Duration::from_millis(if desk == Desk::Main { 10 } else { 20 })
+}
 
 /// For each group of messages: what became of each, or why none was stored.
 pub type Verdicts = Vec<Result<Vec<Acceptance>, KeyReused>>;
@@ -39,8 +42,19 @@ pub(super) struct Submission {
 }
 
 impl Submission {
+    fn deliveries(&self) -> impl Iterator<Item = &Planned> {
+        self.groups.iter().flatten().flat_map(|prepared| &prepared.deliveries)
+    }
+
+    /// Not a flush, which is about the main desk, nor what would have two desks wait for each other's locks.
+    fn suits_any_desk(&self) -> bool {
+        let is_plain =
+            |one: &Planned| one.delivery.lane.is_none() && one.cap.is_none() && one.digest.is_none();
+        !self.groups.is_empty() && self.deliveries().all(is_plain)
+    }
+
     fn is_urgent(&self) -> bool {
-        let mut deliveries = self.groups.iter().flatten().flat_map(|prepared| &prepared.deliveries);
+        let mut deliveries = self.deliveries();
         deliveries.next().is_some_and(|only| only.delivery.priority == Priority::High)
             && deliveries.next().is_none()
     }
@@ -84,6 +98,12 @@ impl Inbox {
         self.is_closed || self.weight >= self.max_weight || is_stalled
     }
 
+    /// Whether so much waits that the desk for ends should store new messages too. With less, two small
+    /// commits would cost more than one.
+    pub fn needs_help(&self) -> bool {
+        self.has_desk_for_ends && self.weight >= ROUND_BYTES
+    }
+
     pub fn unsettled(&self) -> usize {
         self.trays.iter().map(|tray| tray.settlements.len()).sum()
     }
@@ -111,7 +131,7 @@ impl Inbox {
     /// Gives whether the desk must now commit sooner.
     pub fn settle(&mut self, desk: Desk, settlement: Settlement, now: Instant) -> bool {
         // The next delivery of a lane waits for this commit.
-        let linger = if settlement.delivery.lane.is_some() { Duration::ZERO } else { SETTLEMENT_LINGER };
+        let linger = if settlement.delivery.lane.is_some() { Duration::ZERO } else { linger(desk) };
         self.trays[desk as usize].settlements.push_back(settlement);
         self.settle_by(desk, now + linger)
     }
@@ -123,9 +143,13 @@ impl Inbox {
     }
 
     pub fn next_turn(&mut self, desk: Desk, now: Instant) -> Turn {
-        let submissions = if desk == Desk::Main { self.take_submissions(now) } else { Vec::new() };
+        let submissions = if desk == Desk::Main || self.needs_help() {
+            self.take_submissions(desk, now)
+        } else {
+            Vec::new()
+        };
         // A commit that is made anyway takes them a little early.
-        let early = if submissions.is_empty() { Duration::ZERO } else { SETTLEMENT_LINGER / 2 };
+        let early = if submissions.is_empty() { Duration::ZERO } else { linger(desk) / 2 };
         let Tray { settlements: waiting, settle_by } = &mut self.trays[desk as usize];
         let is_ripe = self.is_closed || settle_by.is_some_and(|time| time <= now + early);
         let count = if is_ripe { waiting.len().min(ROUND_SETTLEMENTS) } else { 0 };
@@ -138,10 +162,11 @@ impl Inbox {
         }
     }
 
-    fn take_submissions(&mut self, now: Instant) -> Vec<Submission> {
+    fn take_submissions(&mut self, desk: Desk, now: Instant) -> Vec<Submission> {
         let (mut submissions, mut weight) = (Vec::new(), 0);
         while weight < ROUND_BYTES
-            && let Some(submission) = self.submissions.pop_front()
+            && let Some(submission) =
+                self.submissions.pop_front_if(|next| desk == Desk::Main || next.suits_any_desk())
         {
             self.weight -= submission.weight;
             // A caller that has been told 503 will send it again.
@@ -159,7 +184,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::{DeliveryId, Name, Status, Target, Time};
+    use crate::model::{DeliveryId, Message, Name, Status, Target, Time};
 
     fn settlement(id: i64, has_ended: bool) -> Settlement {
         let name = Name::default_app();
@@ -169,6 +194,23 @@ mod tests {
             delivery.end(Status::Sent, None, Time(0));
         }
         Settlement { term: 1, delivery, events: Vec::new(), report: None }
+    }
+
+    #[test]
+    fn the_second_desk_stores_only_plain_messages_and_only_when_much_waits() {
+        let now = Instant::now();
+        let taken = |weight, lane, has_two| {
+            let delivery = Delivery { lane, ..settlement(0, false).delivery };
+            let message = Message::new(delivery.app.clone(), delivery.target.clone(), Vec::new(), Time(0));
+            let (groups, mut inbox) =
+                (vec![vec![Prepared::single(message, delivery)]], Inbox::new(1, has_two));
+            inbox.submit(Submission { groups, weight, queued_at: now, reply: oneshot::channel().0 });
+            matches!(inbox.next_turn(Desk::Ends, now), Turn::Commit(..))
+        };
+        assert!(taken(ROUND_BYTES, None, true));
+        assert!(!taken(ROUND_BYTES - 1, None, true));
+        assert!(!taken(ROUND_BYTES, Some([1; 16]), true));
+        assert!(!taken(ROUND_BYTES, None, false));
     }
 
     #[test]
@@ -202,7 +244,7 @@ mod tests {
                         prop_assert!(taken.iter().all(|one| waiting.remove(&one.delivery.id).is_some()));
                     }
                 }
-                prop_assert!(waiting.values().all(|since| now < *since + SETTLEMENT_LINGER));
+                prop_assert!(waiting.values().all(|since| now < *since + linger(Desk::Ends)));
                 prop_assert_eq!(inbox.unsettled(), waiting.len());
             }
             inbox.close();

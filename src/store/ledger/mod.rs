@@ -47,7 +47,7 @@ const DOUBT_RETRY: Duration = Duration::from_millis(200);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Desk {
     Main,
-    /// On MySQL, records the ends of deliveries while the main desk stores new ones.
+    /// On MySQL, records the ends of deliveries while the main desk stores new ones, and helps it out.
     Ends,
 }
 

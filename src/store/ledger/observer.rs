@@ -58,7 +58,7 @@ pub trait Observer: Send + Sync {
     fn status_channel(&self, app: &Name) -> Option<Name>;
     /// Room for new deliveries that skip the scanner.
     fn fast_path_room(&self, queue: &Queue) -> Room;
-    /// Called before the next transaction can start, so that room needs no reservation.
+    /// Called before the desk's next transaction can start, so that room is overshot by one commit at most.
     fn committed(&self, effects: Effects, took: Duration);
     fn failed(&self, error: &StoreError);
 }

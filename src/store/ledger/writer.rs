@@ -47,6 +47,9 @@ impl Writer {
                 return Err(behind());
             }
             inbox.submit(Submission { groups, weight, queued_at, reply });
+            if inbox.needs_help() {
+                self.wake[Desk::Ends as usize].notify_one();
+            }
         }
         self.wake[Desk::Main as usize].notify_one();
         tokio::time::timeout(ANSWER_WITHIN, answer).await.map_err(|_| behind())?.map_err(|_| behind())?
