@@ -165,7 +165,14 @@ pub fn folded(text: &str) -> String {
 
 /// Folding leaves no line break, so no phrase can match across two parts.
 fn push_part(text: &mut String, part: &str) {
-    text.extend(part.chars().map(fold));
+    if part.is_ascii() {
+        // The same, many bytes at a time.
+        let bytes =
+            part.bytes().map(|byte| if byte.is_ascii_control() { b'\t' } else { byte.to_ascii_lowercase() });
+        text.push_str(&String::from_utf8(bytes.collect()).unwrap_or_default());
+    } else {
+        text.extend(part.chars().map(fold));
+    }
     text.push('\n');
 }
 
@@ -233,7 +240,7 @@ pub fn text_within(message: &Message) -> Cow<'_, [u8]> {
         return json.into();
     }
     let mut text = String::new();
-    push_values(&mut text, &String::from_utf8_lossy(json));
+    push_values(&mut text, str::from_utf8(json).unwrap_or_default());
     text.into_bytes().into()
 }
 

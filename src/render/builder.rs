@@ -1,10 +1,14 @@
 //! Flattens the nested elements of Markdown or HTML into a [`Document`].
 
-use percent_encoding::percent_encode_byte;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::document::{Block, BlockKind, Document, Run, Style};
 
 const MAX_LIST_DEPTH: usize = 6;
+#[rustfmt::skip]
+const ENDS_A_LINK: &AsciiSet = &CONTROLS
+    .add(b' ').add(b'<').add(b'>').add(b'(').add(b')').add(b'[').add(b']')
+    .add(b'|').add(b'"').add(b'\'').add(b'`').add(b'\\').add(b'*');
 
 /// How many elements of each kind are open.
 #[derive(Default)]
@@ -133,12 +137,5 @@ pub fn safe_link(target: &str) -> Option<String> {
     let has_scheme =
         |scheme: &&str| target.get(..scheme.len()).is_some_and(|s| s.eq_ignore_ascii_case(scheme));
     ["http://", "https://", "mailto:", "tel:"].into_iter().find(has_scheme)?;
-    let mut url = String::with_capacity(target.len());
-    for byte in target.bytes() {
-        match byte.is_ascii_graphic() && !br#"<>()[]|"'`\*"#.contains(&byte) {
-            true => url.push(byte.into()),
-            false => url.push_str(percent_encode_byte(byte)),
-        }
-    }
-    Some(url)
+    Some(utf8_percent_encode(target, ENDS_A_LINK).to_string())
 }

@@ -39,6 +39,9 @@ fn events(source: &str) -> impl Iterator<Item = Event<'_>> {
 
 /// A value is the start of the URL, or, behind punctuation of the template's own, one part of it.
 fn link_target(shielded: &str) -> String {
+    if !may_be_shielded(shielded) {
+        return shielded.into();
+    }
     let (start, rest) = shielded.split_at(shielded.find([':', '/', '?', '#']).unwrap_or(shielded.len()));
     let mut target: String = start.chars().map(unshield).collect();
     for c in rest.chars() {

@@ -22,8 +22,8 @@ pub struct Dialect {
     line_break: &'static str,
     /// Takes an escaped label and a URL.
     link: fn(&str, &str) -> String,
-    /// Writes one character of text so that it stays text.
-    text_char: fn(Spot, &mut String),
+    /// Writes one character of text so that it stays text. `None` where all text does.
+    text_char: Option<fn(Spot, &mut String)>,
     code_char: fn(char, &mut String),
 }
 
@@ -119,7 +119,8 @@ impl Dialect {
                 let marks = styles.iter().filter(|(is_on, _)| *is_on).map(|(_, marks)| *marks);
                 // Marks must touch the text that they enclose.
                 let core = text.trim();
-                let (lead, trail) = text.split_once(core).unwrap_or_default();
+                let (lead, trail) =
+                    (&text[..text.len() - text.trim_start().len()], &text[text.trim_end().len()..]);
                 if core.is_empty() {
                     out.push_str(text);
                     continue;
@@ -149,13 +150,14 @@ impl Dialect {
     }
 
     fn write_text(&self, text: &str, starts_line: bool, out: &mut String) {
+        let Some(text_char) = self.text_char else { return out.push_str(text) };
         let (mut previous, mut is_first, mut url_end) = (None, starts_line, 0);
         for (at, c) in text.char_indices() {
             if c == 'h' && at >= url_end {
                 url_end = at + bare_url_length(&text[at..]);
             }
             let rest = &text[at + c.len_utf8()..];
-            (self.text_char)(Spot { c, previous, rest, is_first, in_url: at < url_end }, out);
+            text_char(Spot { c, previous, rest, is_first, in_url: at < url_end }, out);
             // Some parsers end a line at a lone carriage return.
             is_first = c == '\r' || is_first && c.is_whitespace();
             previous = Some(c);

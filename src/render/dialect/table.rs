@@ -20,13 +20,13 @@ pub const PLAIN: Dialect = Dialect {
     bullet: "•",
     line_break: "\n",
     link: |label, url| if label == url { url.into() } else { format!("{label} ({url})") },
-    text_char: |spot, out| out.push(spot.c),
+    text_char: None,
     code_char: |c, out| out.push(c),
 };
 
 /// The text messages of WeCom and Feishu, in which `<@name>`, `<at>` and `<a>` still work.
 pub const TAGGED_TEXT: Dialect =
-    Dialect { text_char: |spot, out| widen_if(spot.opens_tag(), spot.c, out), ..PLAIN };
+    Dialect { text_char: Some(|spot, out| widen_if(spot.opens_tag(), spot.c, out)), ..PLAIN };
 
 pub const COMMONMARK: Dialect = Dialect {
     bold: ("**", "**"),
@@ -39,17 +39,17 @@ pub const COMMONMARK: Dialect = Dialect {
     bullet: "-",
     line_break: "  \n",
     link: |label, url| format!("[{label}]({url})"),
-    text_char: |spot, out| backslash_if(starts_list(spot) || starts_entity(spot), spot, out),
+    text_char: Some(|spot, out| backslash_if(starts_list(spot) || starts_entity(spot), spot, out)),
     code_char: |c, out| out.push(without_backtick(c)),
 };
 
 pub const DISCORD: Dialect = Dialect {
     heading_levels: 3,
     line_break: "\n",
-    text_char: |spot, out| {
+    text_char: Some(|spot, out| {
         backslash_if(starts_list(spot) || spot.c == '|', spot, out);
         out.extend(spot.opens_mention().then_some(WORD_JOINER));
-    },
+    }),
     ..COMMONMARK
 };
 
@@ -59,7 +59,7 @@ pub const WECOM: Dialect = Dialect {
     code_block: None,
     bullet: "•",
     line_break: "\n",
-    text_char: |spot, out| widen_if(spot.is_markdown(), spot.c, out),
+    text_char: Some(|spot, out| widen_if(spot.is_markdown(), spot.c, out)),
     code_char: |c, out| widen_if(matches!(c, '<' | '[' | '`'), c, out),
     ..COMMONMARK
 };
@@ -69,16 +69,16 @@ pub const DINGTALK: Dialect =
 
 pub const FEISHU: Dialect = Dialect {
     line_break: "\n",
-    text_char: |spot, out| match spot.is_markdown() || starts_list(spot) || starts_entity(spot) {
+    text_char: Some(|spot, out| match spot.is_markdown() || starts_list(spot) || starts_entity(spot) {
         true => _ = write!(out, "&#{};", spot.c as u32),
         false => out.push(spot.c),
-    },
+    }),
     code_char: |c, out| widen_if(matches!(c, '<' | '`'), c, out),
     ..COMMONMARK
 };
 
 /// For a Slack message that turns `mrkdwn` off.
-pub const SLACK_TEXT: Dialect = Dialect { text_char: |spot, out| entity(spot.c, out), ..PLAIN };
+pub const SLACK_TEXT: Dialect = Dialect { text_char: Some(|spot, out| entity(spot.c, out)), ..PLAIN };
 
 pub const SLACK: Dialect = Dialect {
     bold: ("*", "*"),
@@ -88,10 +88,10 @@ pub const SLACK: Dialect = Dialect {
     bullet: "•",
     line_break: "\n",
     link: |label, url| format!("<{}|{label}>", url.replace('&', "&amp;")),
-    text_char: |spot, out| match spot.c {
+    text_char: Some(|spot, out| match spot.c {
         '*' | '_' | '~' | '`' => widen_if(spot.is_markdown(), spot.c, out),
         c => entity(c, out),
-    },
+    }),
     code_char: |c, out| entity(without_backtick(c), out),
     ..COMMONMARK
 };
@@ -105,10 +105,10 @@ pub const TELEGRAM: Dialect = Dialect {
     code_block: Some(("<pre>", "</pre>")),
     quote: Quote::Around(("<blockquote>", "</blockquote>")),
     link: |label, url| format!(r#"<a href="{}">{label}</a>"#, url.replace('&', "&amp;")),
-    text_char: |spot, out| {
+    text_char: Some(|spot, out| {
         entity(spot.c, out);
         out.extend(spot.opens_mention().then_some(WORD_JOINER));
-    },
+    }),
     code_char: entity,
     ..PLAIN
 };
