@@ -6,10 +6,14 @@ use serde::Serialize;
 
 use super::{LedgerTx, Prepared};
 use crate::model::json::{self, RawJson};
-use crate::model::{Content, Delivery, DeliveryId, Message, MessageId, Name, Status, Target};
+use crate::model::{Content, Delivery, DeliveryId, Message, MessageId, Name, Status, Target, Time};
 use crate::store::rows::{INTO_DELIVERIES, SELECT_DELIVERIES, delivery_row, index_values};
-use crate::store::{OnConflict, Result, Sql};
+use crate::store::{OnConflict, Result, Sql, Value};
 use crate::{sql, values};
+
+/// With more kinds of end than this, the rare ones are written as whole rows, in one statement.
+const FEW_KINDS: usize = 2;
+const WORTH_A_STATEMENT: usize = 8;
 
 const CHANGEABLE: &[&str] = &[
     "channel",
@@ -41,6 +45,18 @@ struct StatusEvent<'a> {
     channel: Option<&'a Name>,
 }
 
+/// All that changes in the row of a delivery that ends now, if that is little. Most ends are then alike, and
+/// take one short statement together.
+fn plain_end(delivery: &Delivery, now: Time) -> Option<[Value; 5]> {
+    let Delivery { status, reason, channel, tries, .. } = delivery;
+    let is_plain = delivery.finished_at == Some(now) && !delivery.sensitive && delivery.contact.is_none();
+    is_plain.then(|| {
+        let [_, _, lingered] = index_values(delivery);
+        let chosen_by_route = channel.as_ref().filter(|_| delivery.target.channel().is_none());
+        values![status, reason.as_deref(), chosen_by_route, tries, lingered]
+    })
+}
+
 impl LedgerTx {
     /// Reads deliveries, and keeps other nodes from changing them.
     pub(super) async fn lock(&mut self, ids: &[DeliveryId]) -> Result<Vec<Delivery>> {
@@ -63,42 +79,39 @@ impl LedgerTx {
     }
 
     /// Writes deliveries that this node owned or this transaction has locked.
-    pub(super) async fn save(&mut self, deliveries: Vec<Delivery>) -> Result<()> {
-        let mut alike: HashMap<_, Vec<DeliveryId>> = HashMap::new();
-        let (mut whole_rows, mut ended) = (Vec::new(), Vec::new());
-        for mut delivery in deliveries {
+    pub(super) async fn save(&mut self, mut deliveries: Vec<Delivery>) -> Result<()> {
+        for delivery in &mut deliveries {
             delivery.touch(self.now);
-            if delivery.is_pending() {
-                self.changed.push(delivery.id);
-                whole_rows.push(delivery_row(&delivery));
-                self.note_queued(&delivery);
-                continue;
-            }
-            if delivery.sensitive {
-                delivery.data = None;
-            }
-            if delivery.sensitive || delivery.contact.is_some() || delivery.finished_at != Some(self.now) {
-                self.changed.push(delivery.id);
-                whole_rows.push(delivery_row(&delivery));
-            } else {
-                // Most ends differ in nothing but the id, and take one short statement together.
-                let [_, _, lingered] = index_values(&delivery);
-                let Delivery { status, reason, channel, tries, .. } = &delivery;
-                let end = values![status, reason.as_deref(), channel.as_ref(), tries, lingered];
-                alike.entry(end).or_default().push(delivery.id);
-            }
-            ended.push(delivery);
+            delivery.data.take_if(|_| delivery.sensitive && delivery.status != Status::Pending);
+            self.note_queued(delivery);
         }
-        self.conn.insert(INTO_DELIVERIES, whole_rows, OnConflict::Replace(CHANGEABLE)).await?;
-        for (end, ids) in alike {
-            let update = sql!(
-                "status = ?, reason = ?, channel = ?, tries = ?, lingered = ?, finished_at = ?,
+        let (mut alike, mut unlike) = (HashMap::<_, Vec<_>>::new(), Vec::new());
+        for delivery in &deliveries {
+            match plain_end(delivery, self.now) {
+                Some(end) => alike.entry(end).or_default().push(delivery),
+                None => unlike.push(delivery),
+            }
+        }
+        if alike.len() > FEW_KINDS {
+            unlike.extend(
+                alike.extract_if(|_, group| group.len() < WORTH_A_STATEMENT).flat_map(|(_, group)| group),
+            );
+        }
+        for (end, group) in alike {
+            let assignments = sql!(
+                "status = ?, reason = ?, channel = COALESCE(?, channel), tries = ?, lingered = ?, finished_at = ?,
                  owner = NULL, queue = NULL, sweep_at = NULL"
             );
-            self.update(ids, end.into_iter().fold(update, Sql::bind).bind(self.now)).await?;
+            let ids = group.iter().map(|delivery| delivery.id).collect();
+            self.update(ids, end.into_iter().fold(assignments, Sql::bind).bind(self.now)).await?;
         }
-        Box::pin(self.leave_lanes(&ended)).await?;
-        self.follow_up(ended).await
+        self.changed.extend(unlike.iter().map(|delivery| delivery.id));
+        let rows = unlike.into_iter().map(delivery_row).collect();
+        self.conn.insert(INTO_DELIVERIES, rows, OnConflict::Replace(CHANGEABLE)).await?;
+
+        deliveries.retain(|delivery| !delivery.is_pending());
+        Box::pin(self.leave_lanes(&deliveries)).await?;
+        self.follow_up(deliveries).await
     }
 
     /// Erases sensitive content that no delivery needs any more, and tells each app's status channel.
