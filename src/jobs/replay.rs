@@ -1,6 +1,6 @@
 //! Sends a topic's stored messages to one subscription, as new messages.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::run::{MAX_STEP, Run};
@@ -47,14 +47,20 @@ impl Replay<'_> {
             let (topic, index) = self.locate(run.jobs)?;
             let (mut copies, mut taken, mut bytes) = (Vec::new(), 0, 0);
             while taken < ids.len() && bytes < STEP_BYTES {
-                match self.copy(run.jobs, ids[taken], &topic, index).await? {
-                    Ok(copy) => {
-                        bytes += copy.weight();
-                        copies.push(copy);
+                let needs_recipients = topic.subscriptions[index].to.is_none();
+                for original in read_leading(run.jobs, &ids[taken..], needs_recipients).await? {
+                    match self.copy(run.jobs, original, &topic).await? {
+                        Ok(copy) => {
+                            bytes += copy.weight();
+                            copies.push(copy);
+                        }
+                        Err(cause) => run.skip(ids[taken], cause),
                     }
-                    Err(cause) => run.skip(ids[taken], cause),
+                    taken += 1;
+                    if bytes >= STEP_BYTES {
+                        break;
+                    }
                 }
-                taken += 1;
             }
             run.job.progress.done += copies.len() as u64;
             run.advance(taken, length);
@@ -91,21 +97,15 @@ impl Replay<'_> {
     async fn copy(
         &self,
         jobs: &Jobs,
-        id: MessageId,
+        (message, deliveries): Original,
         topic: &LiveTopic,
-        index: usize,
     ) -> Result<Result<Prepared, String>> {
-        let mut conn = jobs.store.read().await?;
-        let message = conn.messages([id]).await?.remove(&id);
         let Some((content, message)) =
             message.and_then(|message| Some((visible_content(&message)?, message)))
         else {
             return Ok(Err("its content is sensitive or has been removed".into()));
         };
-        let subscription = &topic.subscriptions[index];
-        let ids: Vec<_> = message.delivery_ids().filter(|_| subscription.to.is_none()).collect();
-        let recipients = own_recipients(&conn.deliveries(&ids).await?, topic);
-        drop(conn);
+        let recipients = own_recipients(&deliveries, topic);
         let request = MessageRequest {
             topic: Some(self.topic.clone()),
             to: (!recipients.is_empty()).then_some(Recipients(recipients)),
@@ -136,6 +136,29 @@ impl Replay<'_> {
             Ok(copy)
         }))
     }
+}
+
+/// A message, unless it has been removed, with its deliveries.
+type Original = (Option<Message>, Vec<Delivery>);
+
+/// As many of the leading `ids` as are small enough to read together, and one at least.
+async fn read_leading(jobs: &Jobs, ids: &[MessageId], with_deliveries: bool) -> Result<Vec<Original>> {
+    let (mut conn, ids) = (jobs.store.read().await?, &ids[..ids.len().min(MESSAGES_AT_ONCE)]);
+    let mut messages = conn.messages(ids.iter().copied()).await?;
+    let (mut leading, mut delivery_ids) = (Vec::new(), Vec::new());
+    while let Some(id) = ids.get(leading.len()).filter(|_| delivery_ids.len() < MAX_STEP) {
+        let message = messages.remove(id);
+        delivery_ids.extend(message.iter().filter(|_| with_deliveries).flat_map(Message::delivery_ids));
+        leading.push((id, message));
+    }
+    let mut deliveries: HashMap<_, Vec<_>> = HashMap::new();
+    for delivery in conn.deliveries(&delivery_ids).await? {
+        deliveries.entry(delivery.message_id).or_default().push(delivery);
+    }
+    Ok(leading
+        .into_iter()
+        .map(|(id, message)| (message, deliveries.remove(id).unwrap_or_default()))
+        .collect())
 }
 
 /// The recipients that a message named itself. They are kept only in the deliveries that went to them.
