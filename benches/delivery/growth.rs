@@ -7,20 +7,19 @@ use serde_json::json;
 
 use crate::figures::{median, millis, ratio, row, table, whole};
 use crate::load::{USUAL_BYTES, delivery_rate, keyed, message, usual_rate};
-use crate::node::Node;
-
-const STORED: usize = 5_000_000;
+use crate::node::{Node, Store};
 
 /// Rates one by one and in batches on `node`, each beside that of an empty store in the same minute.
-async fn beside_an_empty_store(name: &str, node: &Node) {
+async fn beside_an_empty_store(name: &str, node: &Node, store: Store) {
+    let count = node.round * 3;
     for (per_request, how) in [(1, "one message a request"), (100, "batches of 100")] {
         let (mut rates, mut empties) = (Vec::new(), Vec::new());
         for _ in 0..3 {
-            let empty = Node::start().await;
+            let empty = Node::in_database(store, "belfry_bench_empty").await.expect("its servers still run");
             usual_rate(&empty.door, &empty.tap, 10_000, per_request).await;
-            empties.push(usual_rate(&empty.door, &empty.tap, 100_000, per_request).await);
+            empties.push(usual_rate(&empty.door, &empty.tap, count, per_request).await);
             drop(empty);
-            rates.push(usual_rate(&node.door, &node.tap, 100_000, per_request).await);
+            rates.push(usual_rate(&node.door, &node.tap, count, per_request).await);
         }
         let (rate, empty) = (median(rates), median(empties));
         row(&[
@@ -35,8 +34,8 @@ async fn beside_an_empty_store(name: &str, node: &Node) {
 
 const COLUMNS: [&str; 5] = ["", "delivered/s", "empty store", "ratio", "peak memory"];
 
-pub async fn history() {
-    let node = Node::start().await;
+pub async fn history(store: Store, millions: usize) {
+    let Some(node) = Node::on(store).await else { return };
     // The oldest messages are the hardest to find.
     node.webhook("rare", "hook", json!({})).await;
     node.put("/v1/contacts/li", json!({})).await;
@@ -45,13 +44,16 @@ pub async fn history() {
     let rare_app = node.app("rare").await;
     delivery_rate(&node.tap, 3, rare_app.flood(1, 3, || keyed(rare, USUAL_BYTES))).await;
     let early = Timestamp::now();
-    for _ in 0..STORED / 100_000 {
+    for _ in 0..millions * 10 {
         usual_rate(&node.door, &node.tap, 100_000, 100).await;
         node.tap.take_latencies();
     }
-    let bytes = std::fs::metadata(node.folder.path().join("belfry.db")).expect("the database").len();
-    table(&format!("With {STORED} messages stored, at {} bytes each", bytes / STORED as u64), &COLUMNS);
-    beside_an_empty_store("5 million", &node).await;
+    let file = std::fs::metadata(node.folder.path().join("belfry.db"));
+    let size = file.map_or(String::new(), |file| {
+        format!(", at {} bytes each", file.len() as usize / (millions * 1_000_000))
+    });
+    table(&format!("With {millions} million messages stored{size}"), &COLUMNS);
+    beside_an_empty_store(&format!("{store}, {millions} million"), &node, store).await;
 
     table("History's first page of 100, median of 5", &["filter", "time", "found"]);
     let middle = early + early.duration_until(Timestamp::now()) / 3;
@@ -91,7 +93,7 @@ pub async fn idle_channels() {
         node.webhook(&format!("idle{index}"), "hook", json!({})).await;
     }
     table("With 10,000 idle channels", &COLUMNS);
-    beside_an_empty_store("10,000 channels", &node).await;
+    beside_an_empty_store("10,000 channels", &node, Store::Sqlite).await;
 }
 
 pub async fn retention() {

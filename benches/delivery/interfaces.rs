@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::figures::{median, millis, ratio, row, table, whole};
 use crate::isolation::urgent;
 use crate::load::{CONNECTIONS, USUAL_BYTES, delivery_rate, keyed, message, usual_rate};
-use crate::node::{Node, on_mysql, server_url};
+use crate::node::{DATABASE, Node, on_mysql, server_url};
 use crate::throughput::relay_rate;
 
 async fn fill_queue(url: &str, count: usize, bytes: usize) -> lapin::Result<()> {
@@ -40,7 +40,7 @@ async fn fill_queue(url: &str, count: usize, bytes: usize) -> lapin::Result<()> 
 
 /// The queue is filled first, so that the publisher's work is not counted as Belfry's.
 pub async fn broker() {
-    let (Some(settings), Some(url)) = (on_mysql().await, server_url("AMQP")) else {
+    let (Some(settings), Some(url)) = (on_mysql(DATABASE).await, server_url("AMQP")) else {
         return println!("\nThe broker benchmark needs MySQL, Redis and RabbitMQ.");
     };
     table("From RabbitMQ, on MySQL and Redis", &["payload bytes", "delivered/s", "by HTTP", "of the relay"]);
@@ -60,7 +60,7 @@ pub async fn broker() {
 
 /// How long a message takes to be found by its text, under 2,000 messages a second.
 pub async fn index_lag() {
-    let (Some(mut settings), Some(url)) = (on_mysql().await, server_url("ELASTICSEARCH")) else {
+    let (Some(mut settings), Some(url)) = (on_mysql(DATABASE).await, server_url("ELASTICSEARCH")) else {
         return println!("\nThe index benchmark needs MySQL, Redis and Elasticsearch or OpenSearch.");
     };
     table("Search index at 2,000 messages/s", &["lag, median", "lag, longest"]);

@@ -21,6 +21,8 @@ use std::process::ExitCode;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
+use self::node::Store;
+
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -35,7 +37,8 @@ const SCENARIOS: &[Scenario] = &[
     ("backlog", || isolation::backlog().boxed_local()),
     ("outage", || isolation::outage().boxed_local()),
     ("overload", || isolation::overload().boxed_local()),
-    ("history", || growth::history().boxed_local()),
+    ("history", || growth::history(Store::Sqlite, 5).boxed_local()),
+    ("history-mysql", || growth::history(Store::MySql, 2).boxed_local()),
     ("channels", || growth::idle_channels().boxed_local()),
     ("retention", || growth::retention().boxed_local()),
     ("features", || features::all().boxed_local()),

@@ -16,7 +16,7 @@ use crate::wire::JSON;
 const ADMIN_TOKEN: &str = "bench-admin-token";
 const SECRET_KEY: &str = "YmVuY2gtc2VjcmV0LWtleS0wMTIzNDU2Nzg5YWJjZGU=";
 const SIGNING_SECRET: &str = "whsec_YmVuY2gtc2lnbmluZy1zZWNyZXQtMDEyMw==";
-const DATABASE: &str = "belfry_bench";
+pub const DATABASE: &str = "belfry_bench";
 
 /// The URL that `tests/servers start` gave for a server, if it is running.
 pub fn server_url(name: &str) -> Option<String> {
@@ -24,13 +24,13 @@ pub fn server_url(name: &str) -> Option<String> {
 }
 
 /// Settings for an empty MySQL database with Redis, if both servers are running.
-pub async fn on_mysql() -> Option<Vec<(&'static str, String)>> {
+pub async fn on_mysql(database: &str) -> Option<Vec<(&'static str, String)>> {
     let (mysql, redis) = (server_url("MYSQL")?, server_url("REDIS")?);
     let mut connection = MySqlConnection::connect(&mysql).await.expect("MySQL answers");
-    let renew = format!("DROP DATABASE IF EXISTS {DATABASE}; CREATE DATABASE {DATABASE}");
+    let renew = format!("DROP DATABASE IF EXISTS {database}; CREATE DATABASE {database}");
     sqlx::raw_sql(AssertSqlSafe(renew)).execute(&mut connection).await.expect("an empty database");
     let mut url = url::Url::parse(&mysql).expect("a URL");
-    url.set_path(DATABASE);
+    url.set_path(database);
     Some(vec![
         ("BELFRY_DATABASE_URL", url.into()),
         ("BELFRY_REDIS_URL", redis),
@@ -83,9 +83,14 @@ impl Node {
 
     /// `None` if its servers are not running.
     pub async fn on(store: Store) -> Option<Self> {
+        Self::in_database(store, DATABASE).await
+    }
+
+    /// For a second node at the same time.
+    pub async fn in_database(store: Store, database: &str) -> Option<Self> {
         Some(match store {
             Store::Sqlite => Self::start().await,
-            Store::MySql => Self { round: 15_000, ..Self::with(on_mysql().await?).await },
+            Store::MySql => Self { round: 15_000, ..Self::with(on_mysql(database).await?).await },
         })
     }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::figures::{median, ratio, row, table, whole};
 use crate::load::{CONNECTIONS, Door, USUAL_BYTES, data, delivery_rate, message, usual_rate};
-use crate::node::Node;
+use crate::node::{Node, Store};
 use crate::sink::{Behaviour, Sink, Tap};
 use crate::throughput::{calm_latency, relay_rate};
 use crate::wire::JSON;
@@ -69,41 +69,52 @@ pub async fn side_by_side() {
     let (Ok(url), Ok(token)) = (std::env::var("SVIX_URL"), std::env::var("SVIX_TOKEN")) else {
         return println!("\nThe Svix benchmark needs SVIX_URL and SVIX_TOKEN.");
     };
-    let (svix, sink, node) =
-        (Svix { url: url.parse().expect("SVIX_URL is a URL"), token }, Sink::start(), Node::start().await);
+    let (svix, sink) = (Svix { url: url.parse().expect("SVIX_URL is a URL"), token }, Sink::start());
     let (door, tap) = (svix.door_to(sink.url("hook")).await, sink.tap("hook"));
     delivery_rate(&tap, 2_000, door.flood(CONNECTIONS, 2_000, event)).await;
-    usual_rate(&node.door, &node.tap, 10_000, 1).await;
-    let (mut theirs, mut ours, mut relays) = (Vec::new(), Vec::new(), Vec::new());
+    let mut ours = Vec::new();
+    for store in Store::ALL {
+        let Some(node) = Node::on(store).await else { continue };
+        usual_rate(&node.door, &node.tap, 10_000, 1).await;
+        ours.push((store, node, Vec::new()));
+    }
+    let (mut theirs, mut relays) = (Vec::new(), Vec::new());
     for _ in 0..3 {
         theirs.push(delivery_rate(&tap, 10_000, door.flood(CONNECTIONS, 10_000, event)).await);
         relays.push(relay_rate().await);
-        ours.push(usual_rate(&node.door, &node.tap, 100_000, 1).await);
+        for (_, node, rates) in &mut ours {
+            rates.push(usual_rate(&node.door, &node.tap, node.round * 3, 1).await);
+        }
     }
-    let (theirs, ours, relay) = (median(theirs), median(ours), median(relays));
+    let (theirs, relay) = (median(theirs), median(relays));
     table(
         "Side by side",
         &["", "delivered/s", "of relay", "of Svix", "p50 at 500/s", "p99", "beside a hung endpoint"],
     );
+    let show = |name: &str, rate: f64, [p50, p99]: [String; 2], beside: String| {
+        row(&[
+            &name,
+            &whole(rate),
+            &ratio(rate / relay),
+            &format!("{:.1}", rate / theirs),
+            &p50,
+            &p99,
+            &beside,
+        ]);
+    };
 
-    let [p50, p99] = calm_latency(&node.door, &node.tap, || message("hook")).await;
-    node.sink.tap("hung").behaviour.set(Behaviour::Hang);
-    node.webhook("hung", "hung", json!({})).await;
-    let filling = node.door.flood(CONNECTIONS, 2_000, || message("hung"));
-    let beside = beside_a_hung_endpoint(filling, &node.door, &node.tap, || message("hook")).await;
-    row(&[
-        &"Belfry on SQLite",
-        &whole(ours),
-        &ratio(ours / relay),
-        &ratio(ours / theirs),
-        &p50,
-        &p99,
-        &beside,
-    ]);
+    for (store, node, rates) in ours {
+        let latency = calm_latency(&node.door, &node.tap, || message("hook")).await;
+        node.sink.tap("hung").behaviour.set(Behaviour::Hang);
+        node.webhook("hung", "hung", json!({})).await;
+        let filling = node.door.flood(CONNECTIONS, 2_000, || message("hung"));
+        let beside = beside_a_hung_endpoint(filling, &node.door, &node.tap, || message("hook")).await;
+        show(&format!("Belfry on {store}"), median(rates), latency, beside);
+    }
 
-    let [p50, p99] = calm_latency(&door, &tap, event).await;
+    let latency = calm_latency(&door, &tap, event).await;
     sink.tap("hung").behaviour.set(Behaviour::Hang);
     let hung = svix.door_to(sink.url("hung")).await;
     let beside = beside_a_hung_endpoint(hung.flood(CONNECTIONS, 2_000, event), &door, &tap, event).await;
-    row(&[&"Svix", &whole(theirs), &ratio(theirs / relay), &1, &p50, &p99, &beside]);
+    show("Svix", theirs, latency, beside);
 }

@@ -77,7 +77,7 @@ pub async fn rows() {
         node.put("/v1/topics/t", json!({"subscriptions": [{"name": "s", "channel": "hook"}]})).await;
     };
     compare("replay, messages", Plain::Batches, ITEMS, topic, async |node, count| {
-        let since = Timestamp::now();
+        let since = Timestamp::now().to_string();
         store_sent(node, r#""topic":"t""#, count).await;
         let job = json!({"kind": "replay", "topic": "t", "subscription": "s", "since": since});
         delivery_rate(&node.tap, count, run(node, job, count)).await
