@@ -14,7 +14,7 @@ async fn beside_an_empty_store(name: &str, node: &Node, store: Store) {
     let count = node.round * 3;
     for (per_request, how) in [(1, "one message a request"), (100, "batches of 100")] {
         let (mut rates, mut empties) = (Vec::new(), Vec::new());
-        for _ in 0..3 {
+        for _ in 0..5 {
             let empty = Node::in_database(store, "belfry_bench_empty").await.expect("its servers still run");
             usual_rate(&empty.door, &empty.tap, 10_000, per_request).await;
             empties.push(usual_rate(&empty.door, &empty.tap, count, per_request).await);
@@ -72,7 +72,6 @@ pub async fn history(store: Store, millions: usize) {
         "q=needle",
         "q=987654321012",
         "q=user-424242",
-        "q=ab",
         "q=nee",
     ];
     for filter in fixed.into_iter().chain(timed.iter().map(String::as_str)) {

@@ -11,8 +11,8 @@ use crate::model::{Hash, MessageId, Time};
 use crate::sql;
 use crate::store::{Conn, Dialect, Result, Store};
 
-/// About 8 MB. The more there are, the more of them share a page.
-const KEPT_IN_MEMORY: usize = 128 << 10;
+/// About 16 MB. The more there are, the more of them share a page.
+const KEPT_IN_MEMORY: usize = 256 << 10;
 /// Fewer keys than this gain nothing from the log, and would only make it long to read at the next start.
 const WORTH_LOGGING: usize = 8;
 const SMALLEST_MOVE: usize = 512;
