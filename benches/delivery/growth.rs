@@ -9,30 +9,27 @@ use crate::figures::{median, millis, ratio, row, table, whole};
 use crate::load::{USUAL_BYTES, delivery_rate, keyed, message, usual_rate};
 use crate::node::{Node, Store};
 
-/// Rates one by one and in batches on `node`, each beside that of an empty store in the same minute.
-async fn beside_an_empty_store(name: &str, node: &Node, store: Store) {
+/// Rates one by one and in batches on `node`, taking turns with what `baseline` measures.
+async fn beside(name: &str, node: &Node, baseline: impl AsyncFn(usize, usize) -> f64) {
     let count = node.round * 3;
     for (per_request, how) in [(1, "one message a request"), (100, "batches of 100")] {
-        let (mut rates, mut empties) = (Vec::new(), Vec::new());
+        let (mut rates, mut baselines) = (Vec::new(), Vec::new());
         for _ in 0..5 {
-            let empty = Node::in_database(store, "belfry_bench_empty").await.expect("its servers still run");
-            usual_rate(&empty.door, &empty.tap, 10_000, per_request).await;
-            empties.push(usual_rate(&empty.door, &empty.tap, count, per_request).await);
-            drop(empty);
+            baselines.push(baseline(count, per_request).await);
             rates.push(usual_rate(&node.door, &node.tap, count, per_request).await);
         }
-        let (rate, empty) = (median(rates), median(empties));
+        let (rate, baseline) = (median(rates), median(baselines));
         row(&[
             &format!("{name}, {how}"),
             &whole(rate),
-            &whole(empty),
-            &ratio(rate / empty),
+            &whole(baseline),
+            &ratio(rate / baseline),
             &node.process.peak_memory(),
         ]);
     }
 }
 
-const COLUMNS: [&str; 5] = ["", "delivered/s", "empty store", "ratio", "peak memory"];
+const COLUMNS: [&str; 5] = ["", "delivered/s", "without", "ratio", "peak memory"];
 
 pub async fn history(store: Store, millions: usize) {
     let Some(node) = Node::on(store).await else { return };
@@ -53,7 +50,12 @@ pub async fn history(store: Store, millions: usize) {
         format!(", at {} bytes each", file.len() as usize / (millions * 1_000_000))
     });
     table(&format!("With {millions} million messages stored{size}"), &COLUMNS);
-    beside_an_empty_store(&format!("{store}, {millions} million"), &node, store).await;
+    let on_an_empty_store = async |count, per_request| {
+        let empty = Node::in_database(store, "belfry_bench_empty").await.expect("its servers still run");
+        usual_rate(&empty.door, &empty.tap, 10_000, per_request).await;
+        usual_rate(&empty.door, &empty.tap, count, per_request).await
+    };
+    beside(&format!("{store}, {millions} million"), &node, on_an_empty_store).await;
 
     table("History's first page of 100, median of 5", &["filter", "time", "found"]);
     let middle = early + early.duration_until(Timestamp::now()) / 3;
@@ -92,7 +94,10 @@ pub async fn idle_channels() {
         node.webhook(&format!("idle{index}"), "hook", json!({})).await;
     }
     table("With 10,000 idle channels", &COLUMNS);
-    beside_an_empty_store("10,000 channels", &node, Store::Sqlite).await;
+    // Its history grows alike, so that only the channels differ.
+    let twin = Node::start().await;
+    let on_the_twin = async |count, per_request| usual_rate(&twin.door, &twin.tap, count, per_request).await;
+    beside("10,000 channels", &node, on_the_twin).await;
 }
 
 pub async fn retention() {
