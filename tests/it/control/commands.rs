@@ -1,7 +1,7 @@
 //! `belfry send`, `history`, `redrive`, `doctor` and `admin`.
 
 use super::start::unconfigured;
-use super::{column, pipe, run};
+use super::{Ran, column, pipe, run};
 use crate::support::*;
 
 #[tokio::test]
@@ -128,4 +128,19 @@ async fn admin_recovers_the_token_and_a_password() {
     belfry.restart().await;
     old.get("/v1/users").await.expect(401);
     new.get("/v1/users").await.ok();
+}
+
+#[tokio::test]
+async fn the_local_admin_token_never_goes_through_a_proxy() {
+    let (belfry, proxy) =
+        (Belfry::builder().env("BELFRY_LISTEN", "127.0.0.2:0").start().await, Receiver::start().await);
+    let mut command = belfry.command(&["history", "--json"]);
+    command.env_remove("BELFRY_URL").env("BELFRY_LISTEN", belfry.url().trim_start_matches("http://"));
+    command
+        .env("http_proxy", proxy.url())
+        .env("HTTP_PROXY", proxy.url())
+        .env_remove("no_proxy")
+        .env_remove("NO_PROXY");
+    assert_eq!(Ran::with_input(command, "").await.json()["items"], json!([]));
+    assert_eq!(proxy.count(), 0);
 }

@@ -135,3 +135,13 @@ async fn the_overview_sums_traffic_and_an_idle_node_adds_nothing() {
     assert_eq!(belfry.get("/v1/overview?range=0s").await.ok()["points"].as_array().unwrap().len(), 1);
     belfry.get("/v1/overview?range=31d").await.invalid("range");
 }
+
+#[tokio::test]
+async fn a_message_gives_its_tags_once_however_many_deliveries_it_has() {
+    let belfry = Belfry::start().await;
+    let message = json!({"channel": "log", "body": "x", "to": ["li", "mo"], "tags": {"shop": "eu"}});
+    let id = belfry.submit(message).await.expect(202)["id"].take();
+    let stored = belfry.get(&format!("/v1/messages/{}", id.as_str().unwrap())).await.ok();
+    assert_eq!(stored["tags"], json!({"shop": "eu"}));
+    assert_eq!(column(&stored["deliveries"], "tags"), json!([{}, {}]));
+}
